@@ -1,0 +1,1 @@
+"""Prefect flows, and all that talks to DVC, Great Expectations and MLflow."""

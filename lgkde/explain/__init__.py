@@ -1,0 +1,1 @@
+"""Why a graph got its score."""

@@ -1,0 +1,104 @@
+"""A collection of graphs as flat arrays with offsets: the one form between reader and score."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+LABEL = "label"  # the main category of a node or an edge
+WEIGHT = "weight"  # an edge's weight or count
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graphs:
+    """G graphs with N nodes and E edges in all, in input order. Graph g owns rows offsets[g] to offsets[g + 1].
+
+    Readers keep what the input holds: edges stay as listed (once, both ways or repeated), and every usable
+    field is a column. A `Schema` decides what a model makes of them.
+
+    Attributes:
+        ids: [G] text, as the user spelled it.
+        node_offsets: [G + 1] int64.
+        edge_offsets: [G + 1] int64.
+        edge_index: [2, E] int32 source and target, as positions within the edge's own graph.
+        nodes: N rows, with a default index; each column is categorical (of text) or float64.
+        edges: E rows, likewise.
+        reasons: [G] why a graph cannot be scored; "" for a sound graph. A rejected graph may have no rows.
+        node_ids: [N] the user's ids, as text; None where nodes are known by their position.
+        classes: [G] each graph's class as text ("" where it has none); None where the data has no classes.
+        directed: None where neither the format nor the user says.
+        options: the `read_graphs` options that read it, which a model remembers for later drops.
+        ignored: the columns that were left out, each with the reason.
+    """
+
+    ids: NDArray[np.object_]
+    node_offsets: NDArray[np.int64]
+    edge_offsets: NDArray[np.int64]
+    edge_index: NDArray[np.int32]
+    nodes: pd.DataFrame
+    edges: pd.DataFrame
+    reasons: NDArray[np.object_]
+    node_ids: pd.Categorical | None = None
+    classes: NDArray[np.object_] | None = None
+    directed: bool | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    ignored: dict[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Graphs({len(self):,} graphs, {len(self.nodes):,} nodes, {len(self.edges):,} edge rows)"
+
+    @property
+    def node_counts(self) -> NDArray[np.int64]:
+        """[G] nodes in each graph."""
+        return np.diff(self.node_offsets)
+
+    @property
+    def edge_counts(self) -> NDArray[np.int64]:
+        """[G] edge rows in each graph, as listed."""
+        return np.diff(self.edge_offsets)
+
+    @property
+    def sound(self) -> NDArray[np.bool_]:
+        """[G] whether each graph can be scored."""
+        return self.reasons == ""
+
+    def __getitem__(self, which: int | slice | ArrayLike) -> "Graphs":
+        """Select graphs by position, slice, mask or list of positions."""
+        chosen = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
+        node_offsets, node_rows = _select(self.node_offsets, chosen)
+        edge_offsets, edge_rows = _select(self.edge_offsets, chosen)
+        return replace(
+            self,
+            ids=self.ids[chosen],
+            node_offsets=node_offsets,
+            edge_offsets=edge_offsets,
+            edge_index=self.edge_index[:, edge_rows],
+            nodes=_rows(self.nodes, node_rows, node_offsets[-1]),
+            edges=_rows(self.edges, edge_rows, edge_offsets[-1]),
+            reasons=self.reasons[chosen],
+            node_ids=None if self.node_ids is None else self.node_ids[node_rows],
+            classes=None if self.classes is None else self.classes[chosen],
+        )
+
+
+def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
+    """Turn [G] counts into [G + 1] offsets."""
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def _select(offsets: NDArray[np.int64], chosen: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
+    """Return the chosen graphs' new offsets and their rows: a slice, which copies nothing, where they are adjacent."""
+    counts = offsets[chosen + 1] - offsets[chosen]
+    new = offsets_of(counts)
+    if len(chosen) and (np.diff(chosen) == 1).all():
+        return new, slice(offsets[chosen[0]], offsets[chosen[-1] + 1])
+    return new, np.repeat(offsets[chosen] - new[:-1], counts) + np.arange(new[-1])
+
+
+def _rows(table: pd.DataFrame, rows: Any, count: int) -> pd.DataFrame:
+    return pd.DataFrame({name: table[name].array[rows] for name in table}, index=pd.RangeIndex(count), copy=False)

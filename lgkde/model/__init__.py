@@ -1,0 +1,1 @@
+"""The method, as batched tensor code: views, distances, densities, perturbations and training."""
