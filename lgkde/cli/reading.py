@@ -1,0 +1,7 @@
+"""Commands."""
+
+import argparse
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    pass
