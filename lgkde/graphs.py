@@ -1,11 +1,14 @@
 """A collection of graphs as flat arrays with offsets: the one form between reader and score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.extensions import ExtensionArray
+from pandas.api.types import union_categoricals
 
 LABEL = "label"  # the main category of a node or an edge
 WEIGHT = "weight"  # an edge's weight or count
@@ -26,7 +29,7 @@ class Graphs:
         nodes: N rows, with a default index; each column is categorical (of text) or float64.
         edges: E rows, likewise.
         reasons: [G] why a graph cannot be scored; "" for a sound graph. A rejected graph may have no rows.
-        node_ids: [N] the user's ids, as text; None where nodes are known by their position.
+        node_ids: [N] the user's ids, as a pandas array of text; None where nodes are known by their position.
         classes: [G] each graph's class as text ("" where it has none); None where the data has no classes.
         directed: None where neither the format nor the user says.
         options: the `read_graphs` options that read it, which a model remembers for later drops.
@@ -40,7 +43,7 @@ class Graphs:
     nodes: pd.DataFrame
     edges: pd.DataFrame
     reasons: NDArray[np.object_]
-    node_ids: pd.Categorical | None = None
+    node_ids: ExtensionArray | None = None
     classes: NDArray[np.object_] | None = None
     directed: bool | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -86,6 +89,41 @@ class Graphs:
         )
 
 
+def concatenate(parts: Sequence[Graphs]) -> Graphs:
+    """Join collections end to end. A column that a part lacks is empty there."""
+    if len(parts) == 1:
+        return parts[0]
+    node_ids = classes = None
+    if any(part.node_ids is not None for part in parts):
+        node_ids = pd.concat([pd.Series(_node_ids(part), dtype="str") for part in parts]).array
+    if any(part.classes is not None for part in parts):
+        classes = np.concatenate([np.full(len(p), "", object) if p.classes is None else p.classes for p in parts])
+    directions = {part.directed for part in parts} - {None}
+    return Graphs(
+        ids=np.concatenate([part.ids for part in parts]),
+        node_offsets=offsets_of(np.concatenate([part.node_counts for part in parts])),
+        edge_offsets=offsets_of(np.concatenate([part.edge_counts for part in parts])),
+        edge_index=np.concatenate([part.edge_index for part in parts], axis=1),
+        nodes=_stack([part.nodes for part in parts]),
+        edges=_stack([part.edges for part in parts]),
+        reasons=np.concatenate([part.reasons for part in parts]),
+        node_ids=node_ids,
+        classes=classes,
+        directed=any(directions) if directions else None,
+        options=parts[0].options,
+        ignored={name: reason for part in parts for name, reason in part.ignored.items()},
+    )
+
+
+def as_category(column: Any) -> pd.Categorical:
+    """Return a column as a category: 1.0 becomes "1", and NaN becomes ""."""
+    if isinstance(column, pd.Categorical):
+        return column
+    codes, distinct = pd.factorize(np.asarray(column), use_na_sentinel=False)
+    texts = ["" if pd.isna(value) else str(value).removesuffix(".0") for value in distinct.tolist()]
+    return pd.Categorical.from_codes(codes, pd.Index(texts, object))
+
+
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
     """Turn [G] counts into [G + 1] offsets."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
@@ -102,3 +140,21 @@ def _select(offsets: NDArray[np.int64], chosen: NDArray[np.int64]) -> tuple[NDAr
 
 def _rows(table: pd.DataFrame, rows: Any, count: int) -> pd.DataFrame:
     return pd.DataFrame({name: table[name].array[rows] for name in table}, index=pd.RangeIndex(count), copy=False)
+
+
+def _node_ids(graphs: Graphs) -> Any:
+    if graphs.node_ids is not None:
+        return graphs.node_ids
+    return np.arange(len(graphs.nodes)) - np.repeat(graphs.node_offsets[:-1], graphs.node_counts)
+
+
+def _stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    columns: dict[str, Any] = {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        pieces = [table[name].array if name in table else np.full(len(table), np.nan) for table in tables]
+        if any(isinstance(piece, pd.Categorical) for piece in pieces):
+            texts = map(as_category, pieces)
+            columns[name] = union_categoricals([c.rename_categories(c.categories.astype(object)) for c in texts])
+        else:
+            columns[name] = np.concatenate(pieces)
+    return pd.DataFrame(columns, index=pd.RangeIndex(sum(map(len, tables))), copy=False)

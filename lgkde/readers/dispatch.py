@@ -1,0 +1,184 @@
+"""Send each source, and each file of a folder or archive, to its reader."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain, groupby, islice
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lgkde.errors import InputError, listing
+from lgkde.graphs import Graphs
+from lgkde.readers import jsonfiles, molecules, tabular, traces, tu
+from lgkde.readers.files import File, list_files
+from lgkde.readers.options import Options, checked
+from lgkde.readers.pyg import read_pyg
+from lgkde.readers.records import Record, from_networkx, read_records
+from lgkde.readers.tables import Table, frame_table, json_table, open_table
+
+log = logging.getLogger(__name__)
+
+_SUFFIXES = {
+    "table": ".csv .tsv .tab .psv .parquet .pq",
+    "json": ".json .jsonl .ndjson",
+    "graphml": ".graphml .xml",
+    "smi": ".smi .smiles .ism",
+    "sdf": ".sdf .sd .mol",
+}
+_FORMATS = {suffix: form for form, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_NOT_DATA = ("readme", "license", "licence", "notes", "changelog", "thumbs", "desktop")
+
+
+def read(source: Any, options: Options, shard_rows: int | None) -> Iterator[Graphs]:
+    """Yield a source's graphs in pieces, and number those that have no id by their position."""
+    options = checked(options)
+    if isinstance(source, Graphs):
+        directed = options.get("directed", source.directed)
+        yield replace(source, options=source.options | options, directed=directed) if options else source
+        return
+    count = 0
+    for shard in _read_source(source, options, shard_rows):
+        unnamed = np.flatnonzero(pd.isna(shard.ids))
+        shard.ids[unnamed] = (unnamed + count).astype(str).tolist()
+        count += len(shard)
+        yield shard
+    if not count:
+        raise InputError(f"{source if isinstance(source, str | PathLike) else 'the input'} holds no graphs")
+
+
+def _read_source(source: Any, options: Options, shard_rows: int | None) -> Iterator[Graphs]:
+    if isinstance(source, str) and source.startswith("tu:"):
+        from lgkde.readers.download import tu_archive
+
+        source = tu_archive(source.removeprefix("tu:"))
+    if isinstance(source, str | PathLike):
+        if not str(source):
+            raise InputError("the path to the data is empty")
+        with ExitStack() as stack:
+            files = list_files(Path(source).expanduser(), options.get("encoding", "utf-8"), stack)
+            yield from _read_files(files, str(source), options, shard_rows)
+    elif isinstance(source, pd.DataFrame):
+        if len(source):
+            yield from _read_tables([frame_table(source)], options, shard_rows)
+    else:
+        yield from _read_objects(source, options, shard_rows)
+
+
+def _read_objects(source: Any, options: Options, shard_rows: int | None) -> Iterator[Graphs]:
+    if _is(source, "torch_geometric.data", "Batch"):
+        source = source.to_data_list()
+    elif _is(source, "torch_geometric.data", "Dataset"):
+        source = map(source.__getitem__, range(len(source)))
+    elif _library(source) or not isinstance(source, Iterable) or isinstance(source, dict | bytes):
+        source = [source]
+    for library, items in groupby(source, _library):
+        if library == "pyg":
+            yield from read_pyg(items, options)
+        elif library:
+            yield from read_records(map(from_networkx, items), "the input", options, shard_rows)
+        else:
+            raise InputError(
+                f"cannot read graphs from {type(next(items)).__name__}: "
+                "give a path, a DataFrame, networkx graphs, PyG Data or a PyG dataset"
+            )
+
+
+def _library(item: Any) -> str | None:
+    return (
+        "networkx" if _is(item, "networkx", "Graph") else "pyg" if _is(item, "torch_geometric.data", "Data") else None
+    )
+
+
+def _is(item: Any, module: str, name: str) -> bool:
+    """Test an object's class without importing a library that the user has not."""
+    return module in sys.modules and isinstance(item, getattr(sys.modules[module], name))
+
+
+def _read_files(files: list[File], where: str, options: Options, shard_rows: int | None) -> Iterator[Graphs]:
+    """Read TU sets, then tables folder by folder, then the files that hold one graph after another."""
+    sets: dict[str, dict[str, File]] = {}
+    folders: dict[PurePosixPath, list[Table]] = {}
+    exports: list[File] = []
+    serial: list[tuple[str, File]] = []
+    skipped: list[str] = []
+    tu_names = {match[1] for file in files if (match := tu.PART.fullmatch(str(file.path))) and match[2] != "a"}
+    for file in files:
+        if (match := tu.PART.fullmatch(str(file.path))) and match[1] in tu_names:
+            sets.setdefault(match[1], {})[match[2].lower()] = file
+            continue
+        if len(files) > 1 and file.path.name.lower().startswith(_NOT_DATA) and file.suffix not in _FORMATS:
+            continue
+        form = _format(file, guess=len(files) == 1 or (file.suffix in (".txt", ".log", ".dat", "") and not tu_names))
+        if form == "opentelemetry":
+            exports.append(file)
+        elif form in ("table", "json rows"):
+            table = open_table(file, options) if form == "table" else json_table(file, jsonfiles.documents)
+            folder = file.path.parent.parent if tabular.is_part(file.name) else file.path.parent
+            folders.setdefault(folder, []).extend([table] if table else [])
+        elif form:
+            serial.append((form, file))
+        else:
+            skipped.append(file.name)
+    if skipped:
+        log.warning("Skipped files of unknown formats: %s", listing(skipped))
+    for name, parts in sets.items():
+        yield from tu.read_tu(name, parts, options, shard_rows)
+    for tables in folders.values():
+        yield from _read_tables(tables, options, shard_rows)
+    if exports:  # an exporter starts a new file in the middle of a trace
+        spans = traces.span_table(where, chain.from_iterable(map(jsonfiles.documents, exports)), options)
+        yield from tabular.read_tables({"spans": [spans]}, options, shard_rows)
+    records = chain.from_iterable(_records(form, file, options) for form, file in serial)
+    yield from read_records(records, where, options, shard_rows)
+
+
+def _format(file: File, guess: bool) -> str | None:
+    """Name a file's format from its suffix or, if allowed to guess, from how it starts."""
+    form = _FORMATS.get(file.suffix)
+    if form is None and guess:
+        if file.suffix in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"{file.name}: spreadsheets are not read: save the sheet as CSV")
+        start = next(file.blocks(4096, whole_lines=False), (1, ""))[1].lstrip()[:1]
+        form = {"{": "json", "[": "json", "<": "graphml"}.get(start, "table")
+    if form != "json":
+        return form
+    first = [document for _, document in islice(jsonfiles.documents(file), 20 if file.packed_size < 2**16 else 1)]
+    if any(map(traces.is_opentelemetry, first)):
+        return "opentelemetry"
+    rows = all(isinstance(row, dict) and row and {"nodes", "edges", "links", "graph"}.isdisjoint(row) for row in first)
+    if first and not rows and not any(isinstance(item, dict) for item in first):
+        raise InputError(f"{file.name} holds no graphs: expected node-link JSON objects or OpenTelemetry traces")
+    return "json rows" if first and rows else "json"
+
+
+def _records(form: str, file: File, options: Options) -> Iterator[Record]:
+    if form == "json":
+        return (jsonfiles.from_node_link(document) for _, document in jsonfiles.documents(file))
+    if form == "graphml":
+        from lgkde.readers.graphml import read_graphml
+
+        return read_graphml(file)
+    return (molecules.read_smi if form == "smi" else molecules.read_sdf)(file, options)
+
+
+def _read_tables(tables: list[Table], options: Options, shard_rows: int | None) -> Iterator[Graphs]:
+    """Read one folder's tables: each by itself, unless they are parts of one or share a nodes or graphs table."""
+    kinds: dict[str, list[Table]] = {}
+    for table in tables:
+        kinds.setdefault(tabular.kind_of(table, options), []).append(table)
+    for table in kinds.pop("molecules", []):
+        yield from read_records(molecules.read_smiles_table(table, options), table.name, options, shard_rows)
+    sides = {kind: kinds.pop(kind) for kind in tabular.SIDE_KINDS if kind in kinds}
+    for table in chain.from_iterable(sides.values()):
+        if len(kinds) != 1 or not tabular.is_side_table(table, options) or ("nodes" in sides and "edges" not in kinds):
+            tabular.refuse(table, options)
+    for kind, parts in kinds.items():
+        together = sides or all(tabular.is_part(part.name) for part in parts)
+        for group in [parts] if together else [[part] for part in parts]:
+            yield from tabular.read_tables({**sides, kind: group}, options, shard_rows)

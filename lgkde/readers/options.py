@@ -1,0 +1,66 @@
+"""The options of `read_graphs`, declared once for Python, the command line and params.yaml."""
+
+import codecs
+from difflib import get_close_matches
+from typing import Any
+
+from lgkde.errors import InputError
+
+# name -> (type, meaning)
+OPTIONS: dict[str, tuple[type, str]] = {
+    "graph_column": (str, "the column that holds the id of the graph, session, trace or molecule"),
+    "source_column": (str, "the column that holds an edge's source"),
+    "target_column": (str, "the column that holds an edge's target"),
+    "node_column": (str, "the column that holds a node's id, in a nodes table"),
+    "event_column": (str, "the column that holds an event's type"),
+    "time_column": (str, "the column that holds an event's time"),
+    "span_column": (str, "the column that holds a span's id"),
+    "parent_column": (str, "the column that holds the id of a span's parent"),
+    "service_column": (str, "the column that holds a span's service"),
+    "duration_column": (str, "the column that holds a span's duration"),
+    "smiles_column": (str, "the column that holds SMILES"),
+    "class_column": (str, "the column or field that holds a graph's class"),
+    "node_label_column": (str, "the column or field that holds a node's label"),
+    "edge_label_column": (str, "the column or field that holds an edge's label"),
+    "weight_column": (str, "the column or field that holds an edge's weight"),
+    "attribute_columns": (list, "use this column as a number, even if it looks like a time or an id"),
+    "category_columns": (list, "use this column as a category, even if it holds numbers"),
+    "ignore_columns": (list, "leave this column out"),
+    "directed": (bool, "whether edges have a direction (default: as the format says)"),
+    "names_as_labels": (bool, "whether nodes' names are their labels (default: if they are recurring words)"),
+    "day_first": (bool, "whether 01/02/2024 is in February"),
+    "decimal": (str, "the decimal mark, . or , (default: as the numbers show)"),
+    "encoding": (str, "the encoding of text files (default: utf-8)"),
+}
+
+Options = dict[str, Any]
+
+
+def checked(options: Options) -> Options:
+    """Return the options that are set, refusing unknown names and values of the wrong type."""
+    given = {}
+    for name, value in options.items():
+        if name not in OPTIONS:
+            choices = get_close_matches(name, OPTIONS, n=3) or OPTIONS
+            raise InputError(f"unknown reading option {name!r}: choose from {', '.join(choices)}")
+        kind = OPTIONS[name][0]
+        if value is None or value == []:
+            continue
+        if kind is list and isinstance(value, str | tuple | list):
+            value = [value] if isinstance(value, str) else [str(item) for item in value]
+        if not isinstance(value, kind):
+            wanted = {str: "text", bool: "true or false", list: "a list of column names"}[kind]
+            raise InputError(f"{name} must be {wanted}, got {value!r}")
+        given[name] = value
+    if given.get("decimal", ".") not in (".", ","):
+        raise InputError(f"decimal must be . or , but got {given['decimal']!r}")
+    try:
+        codecs.lookup(given.get("encoding", "utf-8"))
+    except LookupError:
+        raise InputError(f"unknown encoding {given['encoding']!r}") from None
+    return given
+
+
+def flag(name: str) -> str:
+    """Return an option's command-line flag. A list's flag is singular, and is repeated."""
+    return "--" + (name.removesuffix("s") if OPTIONS[name][0] is list else name).replace("_", "-")

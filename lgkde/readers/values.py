@@ -1,0 +1,166 @@
+"""Turn columns as people write them into text codes and numbers. Cleaning works on the distinct values only."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lgkde.errors import InputError
+
+Column = pa.Array | pa.ChunkedArray
+Field = pd.Categorical | NDArray[np.float64]
+
+NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])  # in lower case
+
+_WHOLE = r"^(-?\d+)[.,]0+$"
+_NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?$"
+_WITH_POINT = _NUMBER.format(group=",", mark=r"\.") + "|^[+-]?inf(inity)?$"
+_WITH_COMMA = _NUMBER.format(group=r"\.", mark=",") + "|^[+-]?inf(inity)?$"
+
+
+def to_arrow(values: Sequence[Any] | pd.Series) -> Column:
+    """Convert Python values to a column; mixed types become text."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        plain = (value.tolist() if hasattr(value, "tolist") else value for value in values)
+        return pa.array([None if value is None or value is pd.NA or value != value else str(value) for value in plain])
+
+
+def is_text(column: Column) -> bool:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def as_text(column: Column) -> Column:
+    """Cast any column to text, with "" for a missing value."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    try:
+        column = column.cast(pa.string())
+    except pa.ArrowException:
+        column = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+    return column.fill_null("") if column.null_count else column
+
+
+def encode(column: Column, exact: bool = False) -> tuple[NDArray[np.int32], pa.Array]:
+    """Return each row's code, and the distinct texts in order of appearance.
+
+    Outer spaces never count. Unless `exact`, 1, "1" and "1.0" are one text, as are True and "TRUE".
+    """
+    codes, texts = _distinct(column if pa.types.is_integer(column.type) else as_text(column))
+    texts = as_text(texts)
+    clean = pc.utf8_trim_whitespace(texts)
+    if not exact and pc.any(pc.match_substring_regex(clean, rf"{_WHOLE}|(?i:^(true|false)$)|[^ -~]")).as_py():
+        clean = pc.utf8_normalize(pc.replace_substring_regex(clean, _WHOLE, r"\1"), "NFC")
+        clean = pc.if_else(pc.match_substring_regex(clean, "(?i)^(true|false)$"), pc.utf8_lower(clean), clean)
+    if clean.equals(texts):
+        return codes, texts
+    merged, texts = _distinct(clean)
+    return merged[codes], texts
+
+
+def spelled(values: Sequence[Any]) -> list[str]:
+    """Return each value's text, as `encode` spells it."""
+    codes, texts = encode(to_arrow(values))
+    return texts.take(codes).to_pylist()
+
+
+def category(column: Column) -> pd.Categorical:
+    return categorical(*encode(column))
+
+
+def categorical(codes: NDArray[Any], texts: pa.Array) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(texts.to_numpy(zero_copy_only=False), object), validate=False)
+
+
+def field(column: Column, where: str, decimal: str | None = None) -> Field:
+    """Return a column as numbers if all that it holds are numbers, else as a category.
+
+    Args:
+        where: the file and column, for messages.
+        decimal: as in `numbers`; None where the source has types, so that text stays text.
+    """
+    if pa.types.is_boolean(column.type) or (is_text(column) and decimal is None):
+        return category(column)
+    if (plain := _cast(column)) is not None:
+        return plain
+    codes, texts = encode(column, exact=True)
+    if pc.any(pc.match_substring_regex(texts[:100], r"\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL|\d:\d")).as_py():
+        return category(column)  # plainly words, ids or times: spare the search for numbers among them
+    parsed = _parse(texts, where, decimal or ".")
+    words = np.isnan(parsed) & ~is_blank(texts)
+    if not words.any():
+        return parsed[codes]
+    merged, texts = encode(pc.if_else(_has_comma(texts) & ~np.isnan(parsed), as_text(pa.array(parsed)), texts))
+    return categorical(merged[codes], texts)
+
+
+def numbers(column: Column, where: str = "", decimal: str | None = None) -> NDArray[np.float64]:
+    """Return a column as numbers, with NaN for whatever is not one.
+
+    Args:
+        decimal: the mark to assume where the column does not show it (1,234); "" to refuse such a column.
+    """
+    if (plain := _cast(column)) is not None:
+        return plain
+    codes, texts = encode(column, exact=True)
+    return _parse(texts, where, "." if decimal is None else decimal)[codes]
+
+
+def is_blank(texts: pa.Array) -> NDArray[np.bool_]:
+    """Return which texts are a way of writing "no value"."""
+    return pc.is_in(pc.utf8_lower(texts), NO_VALUE).to_numpy(zero_copy_only=False)
+
+
+def matches(texts: Column, pattern: str) -> NDArray[np.bool_]:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+def _has_comma(texts: pa.Array) -> NDArray[np.bool_]:
+    return pc.match_substring(texts, ",").to_numpy(zero_copy_only=False)
+
+
+def _distinct(column: Column) -> tuple[NDArray[np.int32], pa.Array]:
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+    if not chunks:
+        return np.empty(0, np.int32), pa.array([], column.type)
+    return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
+
+
+def _cast(column: Column) -> NDArray[np.float64] | None:
+    """Return a column of plain numbers as floats (times and durations in seconds), and None for any other."""
+    per_second = 1
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+        per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[column.type.unit]
+        column = column.cast(pa.int64())
+    try:
+        column[:8].cast(pa.float64(), safe=False)  # a failing cast is slow, so fail on a few rows
+        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / per_second
+    except pa.ArrowException:
+        return None
+
+
+def _parse(texts: pa.Array, where: str, decimal: str) -> NDArray[np.float64]:
+    """Parse 1234.5, 1,234.5, 1.234,5 and 1 234,5, taking the decimal mark that most of the column agrees on."""
+    texts = pc.replace_substring(pc.utf8_lower(texts), "\u2212", "-")
+    texts = pc.replace_substring_regex(texts, "[ '\u2019\u00a0\u202f](\\d{3})", r"\1")
+    point, comma = matches(texts, _WITH_POINT), matches(texts, _WITH_COMMA)
+    votes = int((point & ~comma).sum()) - int((comma & ~point).sum())
+    unclear = point & comma & _has_comma(texts)
+    if votes or not unclear.any():
+        decimal = "," if votes < 0 else "."
+    elif not decimal:
+        value = texts[int(unclear.argmax())].as_py()
+        raise InputError(f"{where}: the comma in {value} may mark decimals or thousands: give --decimal , or .")
+    as_comma = comma & ~point if decimal == "." else comma
+    swapped = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
+    texts = pc.if_else(as_comma, swapped, pc.replace_substring(texts, ",", ""))
+    return pc.if_else(point | comma, texts, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
