@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import union_categoricals
 
+from lgkde.errors import InputError
+
 LABEL = "label"  # the main category of a node or an edge
 WEIGHT = "weight"  # an edge's weight or count
 
@@ -98,7 +100,9 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
         node_ids = pd.concat([pd.Series(_node_ids(part), dtype="str") for part in parts]).array
     if any(part.classes is not None for part in parts):
         classes = np.concatenate([np.full(len(p), "", object) if p.classes is None else p.classes for p in parts])
-    directions = {part.directed for part in parts} - {None}
+    directions = {part.directed for part in parts if len(part.edges)} - {None}
+    if len(directions) > 1:
+        raise InputError("the data mixes directed and undirected files: give --directed or --no-directed")
     return Graphs(
         ids=np.concatenate([part.ids for part in parts]),
         node_offsets=offsets_of(np.concatenate([part.node_counts for part in parts])),
@@ -109,7 +113,7 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
         reasons=np.concatenate([part.reasons for part in parts]),
         node_ids=node_ids,
         classes=classes,
-        directed=any(directions) if directions else None,
+        directed=any(directions) if directions else parts[0].directed,
         options=parts[0].options,
         ignored={name: reason for part in parts for name, reason in part.ignored.items()},
     )

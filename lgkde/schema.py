@@ -97,6 +97,7 @@ class Schema:
             edges=tables["edge"],
             reasons=reasons,
             directed=self.directed,
+            options=self.options | graphs.options,
             ignored=graphs.ignored | self._left_out,
         )
 
@@ -156,7 +157,7 @@ class Schema:
         for name in [*categories, *attributes, *[WEIGHT] * (kind == "edge" and self.weighted)]:
             source = self.sources.get(kind, {}).get(name)
             column = _fetch(graphs, table, name, source)
-            optional = MISSING in categories.get(name, ())
+            optional = name != LABEL and MISSING in categories.get(name, ())
             if column is None:
                 if len(table) and not optional:
                     missing.append(f"{kind} {name}" + (f" ({_source_name(source)})" if source else ""))

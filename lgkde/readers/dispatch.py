@@ -121,12 +121,12 @@ def _read_files(files: list[File], where: str, options: Options, shard_rows: int
             table = open_table(file, options) if form == "table" else json_table(file, jsonfiles.documents)
             folder = file.path.parent.parent if tabular.is_part(file.name) else file.path.parent
             folders.setdefault(folder, []).extend([table] if table else [])
-        elif form:
-            serial.append((form, file))
-        else:
+        elif form is None:
             skipped.append(file.name)
-    if skipped:
-        log.warning("Skipped files of unknown formats: %s", listing(skipped))
+        else:
+            serial.append((form, file))
+    if skipped and len(files) > 1:
+        log.warning("Skipped files that hold no graphs in a known format: %s", listing(skipped))
     for name, parts in sets.items():
         yield from tu.read_tu(name, parts, options, shard_rows)
     for tables in folders.values():
@@ -148,13 +148,13 @@ def _format(file: File, guess: bool) -> str | None:
         form = {"{": "json", "[": "json", "<": "graphml"}.get(start, "table")
     if form != "json":
         return form
-    first = [document for _, document in islice(jsonfiles.documents(file), 20 if file.packed_size < 2**16 else 1)]
-    if any(map(traces.is_opentelemetry, first)):
+    start = (document for _, document in islice(jsonfiles.documents(file), 100))
+    first = next((document for document in start if isinstance(document, dict) and document), None)
+    if first is None:
+        return None
+    if traces.is_opentelemetry(first):
         return "opentelemetry"
-    rows = all(isinstance(row, dict) and row and {"nodes", "edges", "links", "graph"}.isdisjoint(row) for row in first)
-    if first and not rows and not any(isinstance(item, dict) for item in first):
-        raise InputError(f"{file.name} holds no graphs: expected node-link JSON objects or OpenTelemetry traces")
-    return "json rows" if first and rows else "json"
+    return "json rows" if {"nodes", "edges", "links", "graph"}.isdisjoint(first) else "json"
 
 
 def _records(form: str, file: File, options: Options) -> Iterator[Record]:

@@ -102,7 +102,8 @@ def names_are_labels(node_ids: object) -> bool:
     codes, texts = values.encode(names)
     counts = np.bincount(codes)
     stems = pc.replace_substring_regex(texts, r"\PL+", "")
-    words = values.matches(stems, r"\pL\pL") & ~values.matches(texts, r"^[0-9a-fA-F-]*\d[0-9a-fA-F-]*$")
+    hashes = values.matches(texts, r"^(0x)?[0-9a-fA-F-]{6,}$") & values.matches(texts, r"\d")
+    words = values.matches(stems, r"\pL\pL") & ~hashes
     several = len(pc.unique(stems.filter(words))) > 1
     return several and len(texts) <= MOST_NAMES and bool(counts[words & (counts > 2)].sum() >= 0.8 * len(codes))
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from lgkde.errors import InputError
 from lgkde.readers import limits, names
 from lgkde.readers.files import File
 from lgkde.readers.options import Options
-from lgkde.readers.values import as_text, to_arrow
+from lgkde.readers.values import DOUBT_BOTH, DOUBT_COMMA, as_text, to_arrow
 
 Batch = tuple[pa.Table, Callable[[int], str]]  # rows, and a function that says where one of them is
 
@@ -50,7 +51,7 @@ def open_table(file: File, options: Options) -> Table | None:
         raise InputError(f"{file.name} is not {file.encoding} text: if it is a table, give its --encoding")
     separator, line, header = _find_header(start, options)
     columns = _standard_names(header, f"{file.name}, line {line}")
-    decimal = options.get("decimal", "," if separator == ";" else "")
+    decimal = options.get("decimal") or _decimal_mark(start, separator)
     return Table(file.name, columns, partial(_text_batches, file, separator, line, header, columns), decimal)
 
 
@@ -170,6 +171,13 @@ def _find_header(start: str, options: Options) -> tuple[str, int, list[str]]:
             rank = (plausible, hits if hits > 1 else 0, usual and len(filled) * 2 > len(row) > 1, usual and hits, -line)
             candidates.append((rank, len(row), -len(candidates), separator, line, row))
     return max(candidates)[3:] if candidates else (",", 1, [""])
+
+
+def _decimal_mark(start: str, separator: str) -> str:
+    """Return the mark to assume in a column whose own numbers leave it open."""
+    if separator == ";":
+        return "," if re.search(r'(^|;)[ "-]*[\d.]+,\d+[ "]*(;|$)', start, re.MULTILINE) else DOUBT_BOTH
+    return DOUBT_COMMA
 
 
 def _text_batches(

@@ -16,6 +16,8 @@ Field = pd.Categorical | NDArray[np.float64]
 
 NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])  # in lower case
 
+DOUBT_COMMA, DOUBT_BOTH = "doubt a comma", "doubt a comma or a point"
+
 _WHOLE = r"^(-?\d+)[.,]0+$"
 _NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?$"
 _WITH_POINT = _NUMBER.format(group=",", mark=r"\.") + "|^[+-]?inf(inity)?$"
@@ -87,16 +89,16 @@ def field(column: Column, where: str, decimal: str | None = None) -> Field:
     """
     if pa.types.is_boolean(column.type) or (is_text(column) and decimal is None):
         return category(column)
-    if (plain := _cast(column)) is not None:
+    if (plain := _cast(column, decimal)) is not None:
         return plain
     codes, texts = encode(column, exact=True)
     if pc.any(pc.match_substring_regex(texts[:100], r"\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL|\d:\d")).as_py():
         return category(column)  # plainly words, ids or times: spare the search for numbers among them
-    parsed = _parse(texts, where, decimal or ".")
+    parsed = _parse(texts, where, "." if decimal is None else decimal)
     words = np.isnan(parsed) & ~is_blank(texts)
     if not words.any():
         return parsed[codes]
-    merged, texts = encode(pc.if_else(_has_comma(texts) & ~np.isnan(parsed), as_text(pa.array(parsed)), texts))
+    merged, texts = encode(pc.if_else(matches(texts, ",") & ~np.isnan(parsed), as_text(pa.array(parsed)), texts))
     return categorical(merged[codes], texts)
 
 
@@ -104,9 +106,10 @@ def numbers(column: Column, where: str = "", decimal: str | None = None) -> NDAr
     """Return a column as numbers, with NaN for whatever is not one.
 
     Args:
-        decimal: the mark to assume where the column does not show it (1,234); "" to refuse such a column.
+        decimal: the mark to assume where the column does not show it (1,234). DOUBT_COMMA refuses such a
+            column, and DOUBT_BOTH also one that mixes 850 and 1.234.
     """
-    if (plain := _cast(column)) is not None:
+    if (plain := _cast(column, decimal)) is not None:
         return plain
     codes, texts = encode(column, exact=True)
     return _parse(texts, where, "." if decimal is None else decimal)[codes]
@@ -121,10 +124,6 @@ def matches(texts: Column, pattern: str) -> NDArray[np.bool_]:
     return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
-def _has_comma(texts: pa.Array) -> NDArray[np.bool_]:
-    return pc.match_substring(texts, ",").to_numpy(zero_copy_only=False)
-
-
 def _distinct(column: Column) -> tuple[NDArray[np.int32], pa.Array]:
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
@@ -133,8 +132,10 @@ def _distinct(column: Column) -> tuple[NDArray[np.int32], pa.Array]:
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
 
-def _cast(column: Column) -> NDArray[np.float64] | None:
+def _cast(column: Column, decimal: str | None) -> NDArray[np.float64] | None:
     """Return a column of plain numbers as floats (times and durations in seconds), and None for any other."""
+    if decimal in (",", DOUBT_BOTH) and is_text(column) and matches(column, r"\d\.\d{3}$").any():
+        return None
     per_second = 1
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
@@ -154,12 +155,14 @@ def _parse(texts: pa.Array, where: str, decimal: str) -> NDArray[np.float64]:
     texts = pc.replace_substring_regex(texts, "[ '\u2019\u00a0\u202f](\\d{3})", r"\1")
     point, comma = matches(texts, _WITH_POINT), matches(texts, _WITH_COMMA)
     votes = int((point & ~comma).sum()) - int((comma & ~point).sum())
-    unclear = point & comma & _has_comma(texts)
-    if votes or not unclear.any():
+    if votes:
         decimal = "," if votes < 0 else "."
-    elif not decimal:
-        value = texts[int(unclear.argmax())].as_py()
-        raise InputError(f"{where}: the comma in {value} may mark decimals or thousands: give --decimal , or .")
+    elif decimal in (DOUBT_COMMA, DOUBT_BOTH):
+        marks = "[.,]" if decimal == DOUBT_BOTH and matches(texts, r"^-?\d+$").any() else ","
+        if (unclear := point & comma & matches(texts, marks)).any():
+            value = texts[int(unclear.argmax())]
+            raise InputError(f"{where}: the mark in {value} may be for decimals or thousands: give --decimal , or .")
+        decimal = "."
     as_comma = comma & ~point if decimal == "." else comma
     swapped = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
     texts = pc.if_else(as_comma, swapped, pc.replace_substring(texts, ",", ""))

@@ -1,0 +1,106 @@
+"""The same graphs give the same result in any format, numbering, row order and size of shard."""
+
+import random
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lgkde import InputError, read_graphs, readers
+from lgkde.graphs import concatenate
+from lgkde.readers import files
+from tests.reading.samples import WRITERS, as_pyg, conformed, contents, random_graphs, scrambled, write
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=5)
+seeds = st.integers(0, 10**6)
+
+
+@pytest.fixture(scope="module")
+def detector():
+    from lgkde import LGKDE
+
+    return LGKDE(epochs=2, seed=0, device="cpu").fit(random_graphs(80, 0))
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@seeded
+@given(seeds)
+def test_format_numbering_and_row_order_do_not_change_scores(detector, tmp_path_factory, writer, seed):
+    rng, graphs = random.Random(seed), random_graphs(6, seed)
+    source = writer([scrambled(graph, rng) for graph in graphs], tmp_path_factory.mktemp("graphs"), rng)
+    expected, scores = detector.score(graphs), detector.score(source)
+    np.testing.assert_allclose(scores["anomaly_score"], expected["anomaly_score"], rtol=1e-3, atol=1e-3)
+    assert scores["is_anomaly"].tolist() == expected["is_anomaly"].tolist()
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@seeded
+@given(seeds)
+def test_every_format_gives_back_the_graphs_written(tmp_path_factory, writer, seed):
+    rng, graphs = random.Random(seed), random_graphs(6, seed)
+    source = writer([scrambled(graph, rng) for graph in graphs], tmp_path_factory.mktemp("graphs"), rng)
+
+    def match(read, written):
+        return read == written | {"label": str(written["label"])}
+
+    for (*_, nodes, edges), graph in zip(contents(conformed(source)), graphs, strict=True):
+        read = nx.Graph(edges)
+        read.add_nodes_from(nodes)
+        assert nx.is_isomorphic(read, graph, match, match)
+
+
+def shuffled_table(columns):
+    def writer(graphs, folder, rng):
+        rows = [(g.graph["id"], u, v, "abc"[u % 3], rng.random()) for g in graphs for u, v in nx.bfs_edges(g, 0)]
+        rng.shuffle(rows)
+        pd.DataFrame(rows, columns=columns.split()).to_csv(folder / "rows.csv", index=False)
+        return folder / "rows.csv"
+
+    return pytest.param(writer, id=columns)
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        *(writer for writer in WRITERS if writer is not as_pyg),
+        shuffled_table("graph_id source target label weight"),
+        shuffled_table("graph_id first second event timestamp"),
+        shuffled_table("trace_id parent_id span_id service duration"),
+    ],
+)
+@seeded
+@given(seeds, st.integers(1, 60))
+def test_shards_hold_the_same_graphs_wherever_their_rows_stand(tmp_path_factory, writer, seed, rows):
+    source = writer(random_graphs(25, seed), tmp_path_factory.mktemp("graphs"), random.Random(seed))
+    whole = contents(read_graphs(source))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(readers, "SHARD_ROWS", rows)
+        patch.setattr(files, "BLOCK", 200)
+        shards = list(readers.read_shards(source))
+    assert len(shards) > 1
+    assert contents(concatenate(shards)) == whole
+
+
+SAMPLES = {
+    "e.csv": 'graph_id,source,target,weight\ng,a,b,1.5\ng,b,"c",2\nh,a,b,3\n',
+    "l.csv": "graph_id,event,timestamp\ns,a,2024-01-02 10:00:00\ns,b,3/1/2024 10:00\n",
+    "s.csv": "trace_id,span_id,parent_id,service,duration\nt,1,,web,3\nt,2,1,db,1\n",
+    "g.json": '[{"graph":{"id":1},"nodes":[{"id":1,"x":[1,2]},{"id":2,"x":[3,4]}],"links":[{"source":1,"target":2}]}]',
+    "g.graphml": '<graphml><key id="k"/><graph><node id="a"><data key="k">1</data></node></graph></graphml>',
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@settings(seeded, max_examples=100)
+@given(st.integers(0, 110), st.integers(0, 12), st.text(',;"\n\t []{}<>:/-0e.é\0', max_size=3))
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, name, start, length, inserted):
+    text = SAMPLES[name][:start] + inserted + SAMPLES[name][start + length :]
+    try:
+        graphs = conformed(write(tmp_path_factory.getbasetemp() / name, text))
+    except InputError:
+        return
+    assert (graphs.edge_index < np.repeat(graphs.node_counts, graphs.edge_counts)).all()
+    assert (graphs.node_counts[graphs.sound] > 0).all()
