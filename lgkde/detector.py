@@ -1,0 +1,222 @@
+"""The detector, as Python users call it."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lgkde.calibration import Calibration, held_out_count
+from lgkde.errors import InputError, listing
+from lgkde.graphs import Graphs
+from lgkde.model.tensors import choose_device
+from lgkde.model_file import Learned, pack, read_model, write_model
+from lgkde.readers import read_graphs, read_shards
+from lgkde.schema import Schema
+from lgkde.scores import score_table
+from lgkde.selection import rejections, sound_graphs
+from lgkde.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class NotFittedError(InputError, AttributeError):
+    """The detector was used before the step that this needs."""
+
+
+class LGKDE:
+    """Learns the density of normal graphs, and flags graphs that lie where it is low.
+
+    Wherever a method takes graphs, it takes anything that `read_graphs` does.
+
+    Args:
+        gamma_th: the share of normal graphs that may be flagged; 0.05 unless the preset says otherwise.
+        seed: the same seed and data give the same scores.
+        settings: any other field of `lgkde.settings.Settings`, such as `preset="paper"` or `device="cpu"`.
+    """
+
+    def __init__(self, gamma_th: float | None = None, seed: int | None = None, **settings: Any) -> None:
+        self._given: dict[str, Any] = {}
+        self._learned: Learned | None = None
+        self._calibration: Calibration | None = None
+        self.set_params(gamma_th=gamma_th, seed=seed, **settings)
+
+    # Fitting
+
+    def fit(self, graphs: Any, y: None = None, *, anomalies: Any = None, false_alarms: Any = None) -> Self:
+        """Learn from most of the normal graphs, and set the threshold on the rest.
+
+        Args:
+            graphs: normal graphs; a few anomalies among them do little harm.
+            y: unused, as in scikit-learn's outlier detectors.
+            anomalies: graphs confirmed as abnormal. Graphs like them score higher.
+            false_alarms: flagged graphs confirmed as normal. They are learned from, and never trimmed.
+        """
+        schema, graphs = self._usable(graphs)
+        held_out = np.zeros(len(graphs), bool)
+        order = np.random.default_rng([self.settings.seed, 1]).permutation(len(graphs))
+        held_out[order[: held_out_count(len(graphs), self.gamma_th)]] = True
+        return self._learn(schema, graphs[~held_out], anomalies, false_alarms).calibrate(graphs[held_out])
+
+    def learn(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
+        """Learn the density from all these graphs. `calibrate` must follow, on others."""
+        return self._learn(*self._usable(graphs), anomalies, false_alarms)
+
+    def _learn(self, schema: Schema, graphs: Graphs, anomalies: Any, false_alarms: Any) -> Self:
+        from lgkde.model.fitting import fit_model
+
+        device = choose_device(self.settings.device)
+        if len(graphs) < 2:
+            raise InputError(f"learning needs at least 2 normal graphs, but there are {len(graphs)}")
+        fit = fit_model(graphs, schema, self.settings, device)
+        trimmed = graphs.ids[fit.trimmed].tolist()
+        self._learned = Learned(fit.model, schema, pack(graphs[fit.references]), len(graphs), trimmed, fit.history)
+        self._calibration = None
+        return self
+
+    def calibrate(self, graphs: Any) -> Self:
+        """Set the threshold on normal graphs that `learn` did not see."""
+        graphs = sound_graphs(self.conform(graphs), self.settings.max_rejected_share)
+        scores = self.learned_.model.score(graphs)[0]
+        order = scores.argsort(kind="stable")
+        self._calibration = Calibration(
+            scores[order], graphs.node_counts[order], graphs.edge_counts[order], self.gamma_th
+        )
+        return self
+
+    def _usable(self, source: Any) -> tuple[Schema, Graphs]:
+        """Return training data's schema, and its sound graphs in that form."""
+        graphs = read_graphs(source)
+        schema = Schema.infer(graphs)
+        return schema, sound_graphs(schema.conform(graphs), self.settings.max_rejected_share)
+
+    # Scoring
+
+    def conform(self, graphs: Any) -> Graphs:
+        """Read graphs as the training data was read, and keep the fields that the model uses."""
+        options = {} if isinstance(graphs, Graphs) else self.schema_.options
+        return self.schema_.conform(read_graphs(graphs, **options))
+
+    def score(self, graphs: Any) -> pd.DataFrame:
+        """Return one row per graph, in input order: its score and flag, or the reason for its rejection."""
+        calibration, graphs = self.calibration_, self.conform(graphs)
+        sound = graphs.sound
+        values = np.full((2, len(graphs)), np.nan)
+        values[:, sound] = self.learned_.model.score(graphs if sound.all() else graphs[sound])
+        return score_table(graphs, values, self.schema_, calibration)
+
+    def score_shards(self, source: Any, **options: Any) -> Iterator[pd.DataFrame]:
+        """Yield the rows of `score` a shard at a time, in bounded memory. `options` are those of `read_graphs`."""
+        return map(self.score, read_shards(source, **self.schema_.options | options))
+
+    def decision_function(self, graphs: Any) -> NDArray[np.float64]:
+        """Return anomaly scores, as PyOD does: higher is more abnormal."""
+        return self._score_all(graphs)["anomaly_score"].to_numpy(copy=True)
+
+    def predict(self, graphs: Any) -> NDArray[np.int64]:
+        """Return 1 for each flagged graph and 0 for each other, as PyOD does."""
+        return self._score_all(graphs)["is_anomaly"].to_numpy(np.int64)
+
+    def _score_all(self, source: Any) -> pd.DataFrame:
+        graphs = self.conform(source)
+        if not graphs.sound.all():
+            raise InputError(
+                f"some graphs have no score: {listing(rejections(graphs))}. `score` reports each in its row"
+            )
+        return self.score(graphs)
+
+    # What was learned
+
+    @property
+    def learned_(self) -> Learned:
+        if self._learned is None:
+            raise NotFittedError("the detector has not been fitted: call fit, or LGKDE.load")
+        return self._learned
+
+    @property
+    def calibration_(self) -> Calibration:
+        if self._calibration is None:
+            raise NotFittedError(f"the detector has no threshold: call {'calibrate' if self._learned else 'fit'} first")
+        return self._calibration
+
+    @property
+    def threshold_(self) -> float:
+        """Graphs that score above this are flagged."""
+        return self.calibration_.threshold
+
+    @property
+    def schema_(self) -> Schema:
+        return self.learned_.schema
+
+    @property
+    def history_(self) -> list[dict[str, float]]:
+        """Each epoch's `train_loss` and, where graphs were set aside for stopping, `stop_loss`."""
+        return self.learned_.history
+
+    @property
+    def trimmed_(self) -> list[str]:
+        """The ids of the training graphs that were clear outliers."""
+        return self.learned_.trimmed
+
+    def summary(self) -> str:
+        """Say what the model uses, what it learned from, and how often it will flag a normal graph."""
+        learned = self.learned_
+        lines = [
+            self.schema_.describe(),
+            f"Learned from {learned.training_graphs:,} graphs in {len(self.history_)} epochs, "
+            f"and kept {len(learned.model.copies):,} distinct ones as references",
+            f"Trimmed as clear outliers: {f'{len(self.trimmed_):,} ({listing(self.trimmed_, 20)})' if self.trimmed_ else 'none'}",
+        ]
+        if self._calibration:
+            low, high = self._calibration.interval
+            lines.append(
+                f"Threshold: {self.threshold_:.4g}, from {len(self._calibration.scores):,} held-out graphs at gamma_th "
+                f"{self.gamma_th:g}; expect false alarms on {low:.2%} to {high:.2%} of normal graphs (95% interval)"
+            )
+        return "\n".join(lines)
+
+    # Files
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file that needs nothing else. It holds the reference graphs: share it as you would the data."""
+        write_model(Path(path), self.learned_, self._calibration, self.gamma_th)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], device: str = "auto") -> Self:
+        detector = cls(device=device)
+        detector._learned, detector._calibration = read_model(Path(path), choose_device(device))
+        return detector.set_params(**detector._learned.model.settings.to_dict() | {"device": device})
+
+    # scikit-learn's habits
+
+    @property
+    def gamma_th(self) -> float:
+        return self.settings.gamma_th
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {setting.name: getattr(self.settings, setting.name) for setting in fields(Settings)}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings. A new `gamma_th` moves the threshold at once; the others apply from the next fit."""
+        resolved = Settings.resolve(**self._given | settings)
+        if self._calibration:
+            self._calibration = replace(self._calibration, gamma_th=resolved.gamma_th)
+        self.settings = resolved
+        self._given = {name: value for name, value in (self._given | settings).items() if value is not None}
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**self._given)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._calibration is not None
+
+    def __repr__(self) -> str:
+        usual = Settings.resolve(preset=self.settings.preset).to_dict() | {"preset": "default"}
+        changed = (f"{name}={value!r}" for name, value in self.settings.to_dict().items() if value != usual[name])
+        return f"LGKDE({', '.join(changed)})"

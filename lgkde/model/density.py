@@ -1,0 +1,176 @@
+"""The fitted model: from graphs to anomaly scores and log densities.
+
+The score adds three parts, each standardised on training graphs that are left out in turn:
+the graph's steep density, its nodes' distances to training nodes, and its nodes' learned contrast.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+from tqdm import tqdm
+
+from lgkde.graphs import Graphs
+from lgkde.model.batch import Batch
+from lgkde.model.encoding import Encoding
+from lgkde.model.kde import STEEP, MultiScaleKDE, log_mixture, without_self
+from lgkde.model.metric import Embedding, Metric, Views
+from lgkde.model.node_density import NodeDensity
+from lgkde.model.tensors import Random, room, runs
+from lgkde.model.views import node_views
+from lgkde.schema import Schema
+from lgkde.settings import Settings
+
+CHUNK_COST = 2**15  # nodes, roughly, that are worked on at a time
+CLOSE = 0.05  # squared distances below this are recomputed directly
+PLAIN_BANDWIDTHS = (0.25, 0.5, 1.0)
+
+
+def chunks(graphs: Graphs, device: torch.device) -> Iterator[slice]:
+    """Cut graphs into runs that each take about the same work and memory."""
+    return runs(torch.from_numpy(graphs.node_counts + graphs.edge_counts // 8 + 16), CHUNK_COST * room(device))
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the model finds in a batch of G graphs and N nodes.
+
+    Attributes:
+        parts: [G] each part of the score, standardised and weighted, by name.
+        node_distances: [N] each node's distance to the nearest training node.
+        node_logits: [N] the learned log odds that each node was edited.
+        squared: [G, R] squared distances to the references.
+    """
+
+    parts: dict[str, Tensor]
+    log_density: Tensor
+    node_distances: Tensor
+    node_logits: Tensor
+    embedding: Embedding
+    squared: Tensor
+
+    @property
+    def score(self) -> Tensor:
+        return torch.stack(list(self.parts.values())).sum(0)
+
+
+class DensityModel(nn.Module):
+    """Everything that scoring needs. `lgkde.model.fitting` fills it in.
+
+    Attributes:
+        references: the R distinct training graphs, embedded.
+        copies: [R] how many training graphs each reference stands for.
+        stretch: [R] what the steep density multiplies each reference's squared distances by.
+        standards: [3, 2] the centre and the scale of each part.
+    """
+
+    references: Embedding
+    copies: Tensor
+    stretch: Tensor
+    standards: Tensor
+
+    def __init__(self, encoding: Encoding, metric: Metric, device: torch.device) -> None:
+        super().__init__()
+        self.settings, self.device = metric.settings, device
+        self.encoding, self.metric = encoding, metric
+        self.kde, self.nodes = MultiScaleKDE(self.settings, device), NodeDensity()
+        for name in ("copies", "stretch", "standards"):
+            self.register_buffer(name, torch.empty(0))
+        self.eval()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return all learned state by name, for `restore`."""
+        return dict(self.state_dict()) | self.references.tensors("references")
+
+    @classmethod
+    def restore(
+        cls,
+        settings: Settings,
+        schema: Schema,
+        widths: dict[str, int],
+        tensors: dict[str, Tensor],
+        device: torch.device,
+    ) -> "DensityModel":
+        model = cls(Encoding(schema), Metric(settings, widths, Random(0, device)), device)
+        tensors = {name: tensor.to(device) for name, tensor in tensors.items()}
+        for name, tensor in model.state_dict(keep_vars=True).items():
+            owner, _, attribute = name.rpartition(".")  # load_state_dict would need each buffer's shape beforehand
+            value = nn.Parameter(tensors[name]) if isinstance(tensor, nn.Parameter) else tensors[name]
+            setattr(model.get_submodule(owner), attribute, value)
+        model.references = Embedding.restore(tensors, "references")
+        return model
+
+    def score(self, graphs: Graphs) -> NDArray[np.float64]:
+        """Return [2, G] anomaly scores and log densities of sound, conformed graphs."""
+        results = [torch.empty(2, 0, device=self.device)]
+        with tqdm(None, "Scoring", len(graphs), unit="graph", delay=1, leave=False, disable=None) as bar:
+            for cut in chunks(graphs, self.device):
+                found = self.assess(graphs if cut.stop - cut.start == len(graphs) else graphs[cut])
+                results.append(torch.stack([found.score, found.log_density]))
+                bar.update(cut.stop - cut.start)
+        return torch.cat(results, 1).double().cpu().numpy()
+
+    @torch.no_grad()
+    def assess(self, graphs: Graphs) -> Assessment:
+        """Score sound, conformed graphs in one piece; `chunks` says how many to give at a time."""
+        batch = self.encoding(graphs)
+        views = self.metric.scale(node_views(batch))
+        learned, logits = self.metric.encode(batch, views)
+        embedding = self.embed(batch, views, learned)
+        squared = self.metric.distances(embedding, self.references)
+        sparseness = self.sparseness(embedding, squared, self.copies)
+        distances = self.nodes(joined(views)) if self.settings.node_weight else torch.zeros_like(logits)
+        raw = torch.stack([sparseness, node_part(batch, distances), contrast_part(batch, logits)])
+        graph, nodes, contrast = (raw - self.standards[:, :1]) / self.standards[:, 1:]
+        parts = {
+            "graph": graph,
+            "nodes": self.settings.node_weight * nodes,
+            "contrast": self.settings.contrast_weight * softplus(contrast),
+        }
+        self.raw = raw
+        log_density = self._plain_density(squared) if self.settings.dimension >= STEEP else -sparseness
+        return Assessment(parts, log_density, distances, logits, embedding, squared)
+
+    def embed(self, batch: Batch, views: Views, learned: Tensor) -> Embedding:
+        return self.metric.weigh(self.metric.by_view(batch, views | self.metric.scale({"learned": learned})))
+
+    def sparseness(self, queries: Embedding, squared: Tensor, copies: Tensor) -> Tensor:
+        """Return [Q] -log f under the learned mixture, with each reference's kernel widened by its spread."""
+        near, counted, positions = self.kde.nearest(squared * self.stretch, copies)
+        if not queries.clouds:
+            # The product form's rounding would show through so steep a kernel, and part graphs that tie.
+            for row, column in (part.T for part in (near < CLOSE).logical_and_(counted > 0).nonzero().split(1024)):
+                reference = positions[row, column]
+                gaps = self.references.vectors[reference].sub_(queries.vectors[row])
+                near[row, column] = torch.linalg.vector_norm(gaps, dim=1).square_() * self.stretch[reference]
+        return copies.sum(-1).log() - self.kde(near, counted)
+
+    def own_sparseness(self, own: Tensor) -> Tensor:
+        """Return the sparseness of the references at these positions, each with one copy of itself left out."""
+        queries = self.references[own]
+        return self.sparseness(queries, self.metric.distances(queries, self.references), without_self(self.copies, own))
+
+    def _plain_density(self, squared: Tensor) -> Tensor:
+        bandwidths = squared.new_tensor(PLAIN_BANDWIDTHS)
+        weights = torch.zeros_like(bandwidths).log_softmax(0) - self.copies.sum().log()
+        height = max(1, 2**16 * room(self.device) // squared.shape[1])
+        return torch.cat([log_mixture(rows, self.copies, bandwidths, weights, 1) for rows in squared.split(height)])
+
+
+def joined(views: Views) -> Tensor:
+    """Return the [N, d] points among which the node density searches."""
+    return torch.cat([values for name, values in views.items() if name != "rings"], 1)
+
+
+def node_part(batch: Batch, distances: Tensor) -> Tensor:
+    return (batch.graph_sum(distances.square()) / batch.sizes**0.75).sqrt()
+
+
+def contrast_part(batch: Batch, logits: Tensor) -> Tensor:
+    """The log odds of one edit at an unknown node: the log of the mean of exp(logit)."""
+    top = batch.graph_max(logits)
+    return top + (batch.graph_sum((logits - top[batch.graph]).exp()) / batch.sizes).log()

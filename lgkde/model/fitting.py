@@ -1,0 +1,147 @@
+"""Fit a `DensityModel` to normal graphs: scale the views, trim, train, then store the references."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lgkde.errors import InputError
+from lgkde.graphs import Graphs
+from lgkde.model.batch import Batch
+from lgkde.model.density import CHUNK_COST, DensityModel, contrast_part, joined, node_part
+from lgkde.model.encoding import Encoding
+from lgkde.model.gnn import ENCODERS
+from lgkde.model.kde import spreads, without_self
+from lgkde.model.metric import Embedding, Metric, Views
+from lgkde.model.node_density import SHARED
+from lgkde.model.references import References, choose_references
+from lgkde.model.tensors import Random, quantile, room, runs
+from lgkde.model.training import Trainer
+from lgkde.model.trimming import outliers
+from lgkde.schema import Schema
+from lgkde.settings import Settings
+
+SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
+STANDARD_NODES = 20_000  # nodes of the graphs on which the node parts are standardised
+LEAST_SCALES = (1.0, 0.1, 0.5)  # of each part, for training graphs that are mostly alike
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model, with positions among the training graphs of its references and of those that were trimmed."""
+
+    model: DensityModel
+    references: NDArray[np.int64]
+    trimmed: NDArray[np.int64]
+    history: list[dict[str, float]]
+
+
+@torch.no_grad()
+def fit_model(graphs: Graphs, schema: Schema, settings: Settings, device: torch.device) -> Fit:
+    """Fit to sound, conformed graphs."""
+    random = Random(settings.seed, device)
+    order = np.random.default_rng(settings.seed).permutation(len(graphs))
+    graphs = graphs[order]
+    encoding = Encoding(schema)
+    sampled = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
+    encoding.fit(graphs[: max(int(sampled), 8)], random)
+    found = choose_references(graphs, encoding, settings.max_references, device)
+    model = DensityModel(encoding, _scaled_metric(found, settings, random), device)
+    metric, batch, copies = model.metric, found.batch, found.copies
+    views = metric.scale(found.views)
+
+    fixed = _join([metric.by_view(piece, part) for piece, part in _pieces(batch, views)])
+    kept = torch.arange(len(batch), device=device)
+    if settings.trim and fixed:
+        metric.fit_weights(fixed)
+        embedding = metric.weigh(fixed)
+        kept = kept[~outliers(metric.distances(embedding, embedding), copies)]
+    if len(kept) < len(batch):
+        views = {name: values[batch.node_rows(kept)] for name, values in views.items()}
+        batch, copies, fixed = batch[kept], copies[kept], {name: part[kept] for name, part in fixed.items()}
+
+    history = Trainer(metric, model.kde, random).run(batch, copies)
+
+    learned, logits = (
+        torch.cat(parts) for parts in zip(*(metric.encode(*p) for p in _pieces(batch, views)), strict=True)
+    )
+    metric.scalings["learned"].fit(learned, by_column=False, least=1e-6 if settings.rescale else None)
+    if "learned" in metric.view_names:
+        pieces = _pieces(batch, metric.scale({"learned": learned}))
+        fixed["learned"] = Embedding.join(
+            [metric.pool("learned", part["learned"], piece.sizes) for piece, part in pieces]
+        )
+    parts = {name: fixed[name] for name in metric.view_names}
+    metric.fit_weights(parts)
+    model.references, model.copies = metric.weigh(parts), copies
+    _fit_stretch(model)
+    _fit_standards(model, batch, joined(views), logits, random)
+
+    trimmed = (~torch.isin(found.members, kept)).nonzero()[:, 0]
+    return Fit(model, order[found.first[kept].cpu().numpy()], np.sort(order[trimmed.cpu().numpy()]), history)
+
+
+def _scaled_metric(found: References, settings: Settings, random: Random) -> Metric:
+    batch, raw = found.batch, found.views
+    widths = {name: values.shape[1] for name, values in raw.items()}
+    inputs = ENCODERS[settings.encoder].inputs(
+        batch[found.members[:1]], {n: v[: batch.sizes[0]] for n, v in raw.items()}
+    )
+    metric = Metric(settings, widths | {"encoder": inputs.shape[1]}, random)
+    if not metric.view_names:
+        raise InputError(f"the data has none of the views that were asked for: {', '.join(settings.views)}")
+    # Nodes of the training graphs as they came, so that a repeated graph counts each time.
+    rows = batch.node_rows(found.members[: max(8, int((batch.sizes[found.members].cumsum(0) <= SAMPLE_COST).sum()))])
+    for name, values in raw.items():
+        by_column = name in ("shape", "walks") or (name == "labels" and not batch.labels.shape[1])
+        metric.scalings[name].fit(values[rows], by_column, least=0.25)
+    return metric
+
+
+def _pieces(batch: Batch, views: Views) -> Iterator[tuple[Batch, Views]]:
+    """Yield the batch with its views, a bounded run of graphs at a time."""
+    for cut in runs(batch.sizes + batch.edge_counts // 8, CHUNK_COST * room(batch.device)):
+        piece, start = batch[torch.arange(cut.start, cut.stop, device=batch.device)], int(batch.starts[cut.start])
+        yield piece, {name: values[start : start + piece.nodes] for name, values in views.items()}
+
+
+def _join(pieces: list[dict[str, Embedding]]) -> dict[str, Embedding]:
+    return {name: Embedding.join([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def _fit_stretch(model: DensityModel) -> None:
+    """Widen the kernels of references that lie far from the others, by the square root of their relative spread."""
+    references, copies, neighbours = model.references, model.copies, model.settings.neighbours
+    model.stretch = torch.ones_like(copies)
+    if neighbours:
+        blocks = torch.arange(len(copies), device=model.device).split(1024)
+        spread = torch.cat(
+            [
+                spreads(model.metric.distances(references[own], references), without_self(copies, own), neighbours)
+                for own in blocks
+            ]
+        )
+        model.stretch = (quantile(spread, copies, 0.5) / spread).sqrt()
+
+
+def _fit_standards(model: DensityModel, batch: Batch, points: Tensor, logits: Tensor, random: Random) -> None:
+    """Sample the training nodes, and find each part's median and 90th percentile with each graph left out."""
+    settings, copies = model.settings, model.copies
+    model.standards = copies.new_tensor([[0, 1]] * 3)
+    if not (settings.node_weight or settings.contrast_weight):
+        return  # a score of one part stays as it is: -log f
+    own = torch.arange(max(16, int((batch.sizes.cumsum(0) <= STANDARD_NODES).sum())), device=model.device)[: len(batch)]
+    sample = batch[own]
+    distances = torch.zeros_like(logits[: sample.nodes])
+    if settings.node_weight:
+        rows = random.order(batch.nodes)[: 16 * settings.reference_nodes]
+        graphs = batch.graph.where(copies[batch.graph] == 1, SHARED)
+        owners = model.nodes.fit(points[rows], graphs[rows], settings.reference_nodes)
+        distances = model.nodes(points[: sample.nodes], (sample.graph, owners))
+    parts = [model.own_sparseness(own), node_part(sample, distances), contrast_part(sample, logits[: sample.nodes])]
+    for row, (part, least) in enumerate(zip(parts, LEAST_SCALES, strict=True)):
+        median, high = (quantile(part, copies[own], share) for share in (0.5, 0.9))
+        model.standards[row] = torch.stack([median, (high - median).clamp(min=least)])

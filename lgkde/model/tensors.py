@@ -1,0 +1,120 @@
+"""Small tensor routines with nothing to do with graphs: groups, hashes, distances and random draws."""
+
+import warnings
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from lgkde.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    """Turn the `device` setting into a device that exists."""
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device {name} was asked for, but torch {torch.__version__} finds {torch.cuda.device_count()} "
+            "CUDA devices here: use device cpu or auto, or check the driver and that torch is a CUDA build"
+        )
+    return device
+
+
+def room(device: torch.device) -> int:
+    """Return how many times larger than on a CPU, where they should fit its cache, the pieces of work can be."""
+    return max(1, torch.cuda.get_device_properties(device).total_memory >> 30) if device.type == "cuda" else 1
+
+
+def group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    """Average the rows of [M, D] values within each group; 0 for an empty group."""
+    if not values.shape[1]:
+        return values.new_zeros(groups, 0)
+    total = values.new_zeros(groups, values.shape[1]).index_add(0, group, values)
+    return total / torch.bincount(group, minlength=groups).clamp(min=1)[:, None]
+
+
+def spans(starts: Tensor, counts: Tensor) -> Tensor:
+    """Concatenate the ranges [start, start + count)."""
+    shift = torch.repeat_interleave(starts - (counts.cumsum(0) - counts), counts)
+    return shift + torch.arange(len(shift), device=starts.device)
+
+
+def sparse_rows(counts: Tensor, columns: Tensor, values: Tensor, width: int) -> Tensor:
+    """Build a CSR matrix whose row r holds the next counts[r] of the given columns and values."""
+    offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        return torch.sparse_csr_tensor(
+            offsets.int(), columns.int(), values, (len(counts), width), check_invariants=False
+        )
+
+
+def runs(costs: Tensor, budget: float) -> Iterator[slice]:
+    """Cut [M] items into consecutive runs, each costing at most the budget plus its last item."""
+    before = costs.cumsum(0) - costs
+    start = 0
+    for count in (before // budget).unique_consecutive(return_counts=True)[1].tolist():
+        yield slice(start, start + count)
+        start += count
+
+
+def quantile(values: Tensor, copies: Tensor, share: float) -> Tensor:
+    """Return the least of [M] values with this share of all copies at or below it."""
+    values, order = values.sort()
+    return values[(copies[order].cumsum(0) < share * copies.sum()).sum().clamp(max=len(values) - 1)]
+
+
+def scramble(keys: Tensor) -> Tensor:
+    """Hash int64 keys, so that sums of hashes identify multisets. Products wrap around."""
+    keys = (keys + 0x2545F4914F6CDD1D) * -0x40A7B892E31B1A47
+    keys = (keys ^ (keys >> 29)) * -0x6B2FB644ECCEEE15
+    return keys ^ (keys >> 32)
+
+
+def hash_rows(values: Tensor) -> Tensor:
+    """Hash each row of [M, D] float32 values, rounded to about five decimals."""
+    whole = (values * 2**17).round_().long()
+    return scramble(whole.mul_(scramble(torch.arange(values.shape[1], device=values.device)) | 1).sum(1))
+
+
+def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Return one position for each distinct key (its first), and each key's place among those."""
+    unique, place = keys.unique(return_inverse=True)
+    positions = torch.arange(len(keys), device=keys.device)
+    return torch.empty_like(unique).scatter_reduce_(0, place, positions, "amin", include_self=False), place
+
+
+def products(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return rows @ others.T + bias."""
+    if rows.is_cpu and torch.backends.mkldnn.is_available() and rows.numel() > 256 and not torch.is_grad_enabled():
+        # oneDNN uses the widest vector instructions on any maker's CPU; torch's default, MKL, runs at half the
+        # rate on AMD's.
+        return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), others.contiguous(), bias, "none", [], "")
+    return torch.nn.functional.linear(rows, others, bias)
+
+
+def squared_distances(rows: Tensor, others: Tensor, other_norms: Tensor | None = None) -> Tensor:
+    """Return [Q, R] squared Euclidean distances, as |x|² - 2 x·y + |y|²: fast, but only exact to about 1e-6 |x|²."""
+    norms = others.square().sum(1) if other_norms is None else other_norms
+    return products(-2 * rows, others, norms).add_(rows.square().sum(1, keepdim=True)).clamp_(min=0)
+
+
+class Random:
+    """Seeded draws on one device, which leave torch's global generator alone."""
+
+    def __init__(self, seed: int, device: torch.device) -> None:
+        self.device = device
+        self.generator = torch.Generator(device).manual_seed(seed)
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, device=self.device)
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def order(self, count: int) -> Tensor:
+        return torch.randperm(count, generator=self.generator, device=self.device)
+
+    def below(self, limits: Tensor) -> Tensor:
+        """Draw an integer in [0, limit) for each limit."""
+        return torch.minimum((self.uniform(len(limits)) * limits).long(), limits - 1)

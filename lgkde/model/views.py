@@ -1,0 +1,124 @@
+"""The fixed views: what each node looks like from several angles, and what the whole graph looks like."""
+
+import torch
+from torch import Tensor, nn
+
+from lgkde.model.batch import Batch
+from lgkde.model.tensors import group_mean, hash_rows, scramble
+from lgkde.model.walks import closed_walks
+
+SUBTREE_DEPTH = 3
+SUBTREE_BUCKETS = 1024
+LEAST_DEVIATION = 0.01
+
+
+def node_views(batch: Batch) -> dict[str, Tensor]:
+    """Return each view that this kind of graph has, as [N, width] raw values."""
+    returns, ring_counts = closed_walks(batch)
+    views = {"shape": _shape(batch, returns), "walks": returns, "rings": _rings(batch, ring_counts)}
+    if batch.labels.shape[1]:
+        near = batch.neighbour_mean(batch.labels)
+        views["labels"] = torch.cat([batch.labels, near, batch.neighbour_mean(near)], 1)
+    else:
+        structure = torch.cat([views["shape"], returns], 1)
+        views["labels"] = torch.cat([structure, batch.neighbour_mean(structure)], 1)
+    if batch.attributes.shape[1]:
+        views["attributes"] = batch.attributes
+    if batch.edge_features.shape[1]:
+        views["edges"] = _edges(batch)
+    return views
+
+
+def _shape(batch: Batch, returns: Tensor) -> Tensor:
+    node, neighbour = batch.links
+    degree = batch.degree.float()[:, None]
+    log_degree = degree.log1p()
+    mean = batch.neighbour_mean(log_degree)
+    deviation = group_mean((log_degree[neighbour] - mean[node]).square(), node, batch.nodes).sqrt()
+    looped = torch.zeros_like(degree).index_fill_(0, batch.source[batch.source == batch.target], 1)
+    reach = (batch.adjacency @ degree).log1p()
+    return torch.cat([log_degree, mean, deviation, degree * returns[:, 1:2], reach, looped], 1)
+
+
+def _rings(batch: Batch, counts: Tensor) -> Tensor:
+    """The mean and the least, over a node's links, of the log number of rings of each length through the link."""
+    counts, node = counts.log1p(), batch.links[0]
+    least = counts.new_zeros(batch.nodes, counts.shape[1])
+    least.scatter_reduce_(0, node[:, None].expand_as(counts), counts, "amin", include_self=False)
+    return torch.cat([group_mean(counts, node, batch.nodes), least], 1)
+
+
+def _edges(batch: Batch) -> Tensor:
+    """What a node's edges carry; in a directed graph, outgoing and incoming apart, with the labels they lead to."""
+
+    def gather(node: Tensor, values: Tensor) -> Tensor:
+        count = torch.bincount(node, minlength=batch.nodes)[:, None].float()
+        total = values.new_zeros(batch.nodes, values.shape[1]).index_add_(0, node, values)
+        return torch.cat([total / count.clamp(min=1).sqrt(), count.log1p()], 1)
+
+    if not batch.directed:
+        return gather(torch.cat([batch.source, batch.target]), batch.edge_features.repeat(2, 1))
+    ends = ((batch.source, batch.target), (batch.target, batch.source))
+    return torch.cat([gather(near, torch.cat([batch.edge_features, batch.labels[far]], 1)) for near, far in ends], 1)
+
+
+class Scaling(nn.Module):
+    """Centres one node view, and scales it so that the mean squared distance between training nodes is 1."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.empty(0))
+        self.register_buffer("scale", torch.empty(0))
+
+    def fit(self, values: Tensor, by_column: bool, least: float | None) -> None:
+        """Learn from [N, width] training nodes.
+
+        Args:
+            by_column: first give each column the same deviation, for columns that have no common unit.
+            least: the mean squared distance to assume where nodes are more alike than that; None only centres.
+        """
+        variance, self.centre = torch.var_mean(values, 0, correction=0)
+        self.scale = variance.sqrt().clamp(min=LEAST_DEVIATION).reciprocal() if by_column else torch.ones_like(variance)
+        if least is not None:
+            self.scale *= (2 * (variance * self.scale.square()).sum()).clamp(min=least).rsqrt()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.centre).mul_(self.scale)
+
+
+def subtree_colours(batch: Batch, start: Tensor, edge_colours: Tensor) -> Tensor:
+    """Return [SUBTREE_DEPTH + 1, N] Weisfeiler-Leman colours: equal where two nodes' surroundings match that far."""
+    outward = scramble(edge_colours) | 1
+    inward = scramble(edge_colours + 1) | 1 if batch.directed else outward
+    colours = [scramble(start)]
+    for _ in range(SUBTREE_DEPTH):
+        last = colours[-1]
+        total = last.index_add(0, batch.source, last[batch.target] * outward)
+        colours.append(scramble(total.index_add_(0, batch.target, last[batch.source] * inward)))
+    return torch.stack(colours)
+
+
+def subtrees(batch: Batch) -> Tensor:
+    """Return [G, SUBTREE_BUCKETS] unit vectors that sketch which subtree colours each graph has.
+
+    Each distinct colour adds +1 or -1 to one bucket, so that collisions cancel on average at any graph size.
+    """
+    colours = subtree_colours(batch, batch.colours if batch.labels.shape[1] else batch.degree, batch.edge_colours)
+    present = (batch.graph << 36 | colours & (2**36 - 1)).flatten().unique()
+    cells = (present >> 36) * SUBTREE_BUCKETS + (present & (SUBTREE_BUCKETS - 1))
+    sketch = batch.labels.new_zeros(len(batch) * SUBTREE_BUCKETS).index_add_(0, cells, (present >> 34 & 2) - 1.0)
+    return nn.functional.normalize(sketch.view(len(batch), -1))
+
+
+def size(batch: Batch) -> Tensor:
+    """Return [G, 2] log node and edge counts."""
+    return torch.stack([batch.sizes, batch.edge_counts], 1).float().log1p()
+
+
+def fingerprints(batch: Batch, views: dict[str, Tensor]) -> Tensor:
+    """Return [G] hashes that are equal only for graphs that no view can tell apart."""
+    start = batch.colours + hash_rows(torch.cat([views["walks"], views["rings"], batch.attributes], 1))
+    return batch.graph_sum(subtree_colours(batch, start, batch.edge_colours + hash_rows(batch.edge_features))[-1])

@@ -1,0 +1,164 @@
+"""The detector's settings: each default and valid range, and the presets."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from difflib import get_close_matches
+from typing import Any
+
+from lgkde.errors import InputError
+
+NODE_VIEWS = ("labels", "shape", "walks", "rings", "attributes", "edges", "learned")
+GRAPH_VIEWS = ("subtrees", "size")
+PERTURBATIONS = ("swap_labels", "spectral", "add_edge", "remove_edge")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting may be. `read` returns the value in its proper type, or raises ValueError or TypeError."""
+
+    says: str
+    read: Callable[[Any], Any]
+
+
+def _require(condition: bool, value: Any) -> Any:
+    if not condition:
+        raise ValueError(value)
+    return value
+
+
+def _number(low: float, high: float) -> Rule:
+    # float() also reads 1e-3, which YAML leaves as text.
+    return Rule(
+        f"a number from {low:g} to {high:g}",
+        lambda value: _require(not isinstance(value, bool) and low <= float(value) <= high, float(value)),
+    )
+
+
+def _whole(low: int, high: int) -> Rule:
+    return Rule(
+        f"a whole number from {low:,} to {high:,}",
+        lambda value: _require(_number(low, high).read(value).is_integer(), int(float(value))),
+    )
+
+
+def _one_of(*choices: Any) -> Rule:
+    return Rule("one of " + ", ".join(map(str, choices)), lambda value: choices[choices.index(value)])
+
+
+def _list(item: Rule) -> Rule:
+    def read(value: Any) -> tuple[Any, ...]:
+        items = tuple(map(item.read, value if isinstance(value, list | tuple) else [value]))
+        return _require(0 < len(items) <= 64, items)
+
+    return Rule(f"a list, each item {item.says}", read)
+
+
+def _view_weights(value: Any) -> dict[str, float]:
+    weights = {_one_of(*NODE_VIEWS, *GRAPH_VIEWS).read(k): _number(0, 100).read(w) for k, w in dict(value).items()}
+    return _require(sum(weights.values()) > 0, {name: weight for name, weight in weights.items() if weight})
+
+
+def _setting(default: Any, rule: Rule) -> Any:
+    return field(default_factory=lambda: default, metadata={"rule": rule})
+
+
+_FLAG = _one_of(True, False)
+_DEVICE = Rule("auto, cpu, cuda or cuda:N", lambda v: _require(bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", v)), v))
+_VIEWS = Rule(f"weights from 0 to 100 by view ({', '.join(NODE_VIEWS + GRAPH_VIEWS)}), not all 0", _view_weights)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every setting of the detector; docs/settings.md says what each does. Make one with `resolve`."""
+
+    preset: str = _setting("default", _one_of("default", "paper"))
+    gamma_th: float = _setting(0.05, _number(1e-5, 0.5))
+    seed: int = _setting(0, _whole(0, 2**32 - 1))
+    device: str = _setting("auto", _DEVICE)
+    max_rejected_share: float = _setting(0.05, _number(0, 1))
+
+    # The distance between graphs
+    views: Mapping[str, float] = _setting(
+        {"labels": 1.0, "walks": 1.0, "attributes": 1.0, "edges": 1.0, "learned": 0.5, "subtrees": 2.0, "size": 0.3},
+        _VIEWS,
+    )
+    frequencies: int = _setting(128, _whole(0, 4096))
+    kernel_widths: tuple[float, ...] = _setting((0.125,), _list(_number(1e-4, 1e4)))
+    pooling: str = _setting("sqrt", _one_of("sqrt", "mean"))
+    rescale: bool = _setting(True, _FLAG)
+
+    # The densities
+    bandwidths: tuple[float, ...] = _setting(
+        tuple(round(0.025 * math.sqrt(2) ** k, 4) for k in range(14)), _list(_number(1e-4, 1e4))
+    )
+    dimension: float = _setting(16.0, _number(1, 64))
+    neighbours: int = _setting(20, _whole(0, 256))
+    node_weight: float = _setting(0.4, _number(0, 100))
+    contrast_weight: float = _setting(0.3, _number(0, 100))
+    max_references: int = _setting(4096, _whole(8, 65536))
+    reference_nodes: int = _setting(4096, _whole(64, 262144))
+    trim: bool = _setting(True, _FLAG)
+
+    # Training
+    encoder: str = _setting("residual", _one_of("residual", "gcn"))
+    perturbations: tuple[str, ...] = _setting(PERTURBATIONS, _list(_one_of(*PERTURBATIONS)))
+    swap_share: float = _setting(0.05, _number(0, 1))
+    spectral_nodes: int = _setting(16, _whole(4, 4096))
+    epochs: int = _setting(30, _whole(0, 10000))
+    epoch_steps: int = _setting(8, _whole(1, 1000))
+    batch_nodes: int = _setting(1200, _whole(64, 10**7))
+    learning_rate: float = _setting(0.01, _number(1e-6, 1))
+    weight_decay: float = _setting(0.0, _number(0, 1))
+    learn_mixture: bool = _setting(True, _FLAG)
+    stop_share: float = _setting(0.1, _number(0, 0.5))
+
+    @classmethod
+    def resolve(cls, **overrides: Any) -> "Settings":
+        """Return the preset's settings with the overrides applied; None leaves a setting as the preset has it."""
+        rules: dict[str, Rule] = {setting.name: setting.metadata["rule"] for setting in fields(cls)}
+        values = {}
+        for name, value in overrides.items():
+            if name not in rules:
+                close = get_close_matches(name, rules, n=1)
+                hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(rules)}"
+                raise InputError(f"there is no setting {name!r}; {hint}")
+            try:
+                if value is not None:
+                    values[name] = rules[name].read(value)
+            except (ValueError, TypeError):
+                raise InputError(f"{name} must be {rules[name].says}, got {value!r}") from None
+        settings = cls(**(PAPER if values.get("preset") == "paper" else {}) | values)
+        if settings.frequencies and len(settings.kernel_widths) > 1:
+            raise InputError("several kernel_widths need exact MMD: set frequencies to 0")
+        return settings
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values for YAML or JSON, which `resolve` reads back."""
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+
+
+PAPER: dict[str, Any] = {
+    "gamma_th": 0.1,
+    "views": {"learned": 1.0},
+    "frequencies": 0,
+    "kernel_widths": (0.01, 0.1, 1.0, 10.0, 100.0),
+    "pooling": "mean",
+    "rescale": False,
+    "bandwidths": (0.01, 0.1, 1.0, 10.0, 100.0),
+    "dimension": 1.0,
+    "neighbours": 0,
+    "node_weight": 0.0,
+    "contrast_weight": 0.0,
+    "trim": False,
+    "encoder": "gcn",
+    "perturbations": ("swap_labels", "spectral"),
+    "swap_share": 0.2,
+    "spectral_nodes": 512,
+    "epochs": 100,
+    "epoch_steps": 1,
+    "batch_nodes": 4000,
+    "weight_decay": 0.1,
+    "stop_share": 0.0,
+}
