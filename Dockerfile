@@ -1,0 +1,22 @@
+# docker build -t lgkde .                          for the CPU
+# docker build -t lgkde --build-arg TORCH=cu130 .  for CUDA: any build that PyTorch publishes
+FROM python:3.11-slim
+
+ARG TORCH=cpu
+ARG TORCH_INDEX=https://download.pytorch.org/whl/${TORCH}
+
+WORKDIR /src
+COPY requirements.lock ./
+RUN pip install --no-cache-dir -c requirements.lock --index-url "${TORCH_INDEX}" --no-deps torch==2.13.0
+COPY . .
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir -c requirements.lock ".[cluster,molecules]" \
+    && useradd --uid 1000 --create-home lgkde \
+    && install -d -o lgkde -g lgkde /workspace
+
+USER 1000
+WORKDIR /workspace
+VOLUME /workspace
+
+HEALTHCHECK --interval=30s --timeout=20s --start-period=3m CMD ["lgkde", "health"]
+CMD ["sh", "-c", "lgkde init . && exec lgkde serve"]

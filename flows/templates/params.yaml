@@ -1,0 +1,42 @@
+# The workspace's settings, at their defaults. `--set KEY=VALUE` overrides one, such as drops.settle_seconds=0.
+
+# The detector. Any of its other settings, such as preset or epochs, goes here too.
+gamma_th: 0.05               # the share of normal graphs that may be flagged
+seed: 0
+
+# The training data
+normal_labels: []            # the normal classes, where the data has several
+read: {}                     # reading options, such as the names of columns
+
+drops:
+  schedule: 60               # under `lgkde serve`: seconds, a cron line (UTC), or null for never
+  settle_seconds: 5          # a drop is read once it has been unchanged for this long
+  folder_grace_seconds: 600  # how long a folder that cannot be read may wait for more files
+  retention_days: 90         # what `lgkde gc` keeps
+
+retrain:
+  schedule: "0 3 * * *"
+
+gate:                        # when a new version may replace the champion
+  min_graphs: 20             # with fewer held-out graphs, it waits for `lgkde promote`
+  alpha: 0.05                # the chance of refusing a version that is no worse
+  auroc_margin: 0.02         # smaller losses never refuse
+
+drift:
+  min_graphs: 20
+  alpha: 0.01
+  min_effect: 0.2            # the least Kolmogorov-Smirnov distance, beyond gamma_th
+
+webhook:
+  url: null                  # or the environment variable LGKDE_WEBHOOK_URL
+
+registry:
+  name: lgkde                # on a shared MLflow or Prefect server, give each workspace its own
+
+serve:                       # on 127.0.0.1; a free port stands in for a busy one
+  prefect_port: 4200
+  mlflow_port: 5000
+
+cluster:
+  address: null              # a Dask scheduler, such as tcp://127.0.0.1:8786
+  min_megabytes: 20          # smaller drops are scored here

@@ -1,0 +1,132 @@
+"""What MLflow is told: each training run with its model, the gate's decision, and each drop's figures."""
+
+import hashlib
+import json
+import logging
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.entities import Metric
+from mlflow.tracking import MlflowClient
+from packaging.requirements import Requirement
+
+import lgkde
+from lgkde.detector import LGKDE
+
+from . import registry
+from .registry import Version
+from .workspace import Workspace, read_json
+
+_STAGE_FILES = "model.lgkde inputs.json validation.json expectations.json roles.parquet confirmed.parquet"
+
+logging.getLogger("mlflow").setLevel(logging.ERROR)
+
+
+def register(workspace: Workspace, data_hashes: dict[str, str]) -> tuple[Version, bool]:
+    """Log and register the model that the stages built, once. Return its version, and whether that is new."""
+    inputs = read_json(workspace.stages / "inputs.json")
+    inputs["detector"] |= read_json(workspace.stages / "threshold.json")
+    fingerprint = hashlib.sha256(json.dumps([data_hashes, inputs], sort_keys=True).encode()).hexdigest()[:16]
+    for version in registry.versions(workspace)[0].values():
+        if version.tags.get("fingerprint") == fingerprint:
+            return version, False
+
+    model, name = workspace.stages / "model.lgkde", workspace.params.registry.name
+    detector, client = LGKDE.load(model, device="cpu"), registry.client(workspace)
+    lineage = {"data": data_hashes, "parameters": inputs["detector"] | inputs["data"], "code": inputs["code"]}
+    lineage["code"] |= _commit()
+    tags = {"fingerprint": fingerprint, "data_hash": data_hashes["train"], "code": inputs["code"]["source"]}
+    with _active(client), mlflow.start_run(experiment_id=_experiment(workspace, client, name), tags=tags) as run:
+        mlflow.log_params(lineage["parameters"] | {"data_hash": data_hashes["train"]})
+        for epoch in detector.history_:
+            mlflow.log_metrics({key: value for key, value in epoch.items() if key != "epoch"}, step=epoch["epoch"])
+        calibration, counts = detector.calibration_, read_json(workspace.stages / "validation.json")["counts"]
+        low, high = calibration.interval
+        mlflow.log_metrics({"threshold": calibration.threshold, "false_alarms_low": low, "false_alarms_high": high})
+        mlflow.log_metrics({f"data/{key}": n for key, n in (counts | {"trimmed": len(detector.trimmed_)}).items()})
+        mlflow.log_dict(lineage, "lineage.json")
+        for path in (workspace.root / "dvc.lock", *(workspace.stages / file for file in _STAGE_FILES.split())):
+            mlflow.log_artifact(str(path))
+        logged = mlflow.pyfunc.log_model(
+            name="model",
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            artifacts={"model": str(model)},
+            code_paths=[str(Path(lgkde.__file__).parent)],  # so the model runs, as trained, where lgkde is absent
+            pip_requirements=_requirements(),
+            signature=False,
+        )
+        created = mlflow.register_model(logged.model_uri, name, tags=tags)
+    return Version(int(created.version), run.info.run_id, tags), True
+
+
+def log_decision(workspace: Workspace, version: Version, decision: dict[str, Any]) -> None:
+    """Keep the gate's decision with the run and the version. The version's `gate` tag comes last, and marks it done."""
+    client, name = registry.client(workspace), workspace.params.registry.name
+    client.log_dict(version.run_id, decision, "gate.json")
+    for check in decision["checks"]:
+        for figure in ("champion", "challenger", "p_value"):
+            client.log_metric(version.run_id, f"gate/{check['name']}/{figure}", check[figure])
+    for key, value in (("gate_reasons", "; ".join(decision["reasons"])[:4000]), ("gate", decision["outcome"])):
+        client.set_tag(version.run_id, key, value)
+        client.set_model_version_tag(name, str(version.number), key, value)
+
+
+def log_drop(workspace: Workspace, record: dict[str, Any], step: int) -> None:
+    """Add a drop's figures to its model version's monitoring run. MLflow ignores an exact repeat."""
+    client, number = registry.client(workspace), record["model"]["version"]
+    experiment = _experiment(workspace, client, f"{workspace.params.registry.name}-drops")
+    runs = client.search_runs([experiment], f"tags.version = '{number}'", max_results=1)
+    run = runs[0] if runs else client.create_run(experiment, tags={"version": number}, run_name=f"version {number}")
+    counts, drift = record["counts"], record["drift"]
+    figures = counts | {"flag_rate": counts["flagged"] / max(counts["scored"], 1)}
+    figures |= {"drift": drift["verdict"] == "drift", "anomalies": drift["verdict"] == "anomalies"}
+    for name, test in drift["tests"].items():
+        figures |= {f"{name}/{figure}": value for figure, value in test.items()}
+    when = int(datetime.fromisoformat(record["scored_at"]).timestamp() * 1000)
+    client.log_batch(run.info.run_id, [Metric(key, float(value), when, step) for key, value in figures.items()])
+    client.set_terminated(run.info.run_id)
+
+
+def _experiment(workspace: Workspace, client: MlflowClient, name: str) -> str:
+    if found := client.get_experiment_by_name(name):
+        if found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)
+        return found.experiment_id
+    own = client.tracking_uri == registry.own_store(workspace)
+    return client.create_experiment(name, (workspace.root / "mlruns" / name).as_uri() if own else None)
+
+
+@contextmanager
+def _active(client: MlflowClient) -> Iterator[None]:
+    """Aim MLflow's module-level functions at the client's store. They keep it in the environment, so put that back."""
+    environment = dict(os.environ)
+    mlflow.set_tracking_uri(client.tracking_uri)
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri(None)
+        os.environ.update(environment)
+
+
+def _requirements() -> list[str]:
+    """Pin the library's own dependencies, without a local suffix such as +cpu that no index would know."""
+    needs = [Requirement(line) for line in metadata.requires("lgkde") or []]
+    return [f"{need.name}=={metadata.version(need.name).partition('+')[0]}" for need in needs if not need.marker]
+
+
+def _commit() -> dict[str, str]:
+    """Return the Git commit, where lgkde runs from a checkout."""
+    checkout = Path(lgkde.__file__).parents[1]
+    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        found = (checkout / ".git").exists() and subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    except FileNotFoundError:
+        return {}
+    return {"commit": found} if found else {}

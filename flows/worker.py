@@ -1,0 +1,91 @@
+"""Carry out one deployment's scheduled runs: `python -m lgkde_flows.worker ROOT JOB DEPLOYMENT_ID`.
+
+Prefect's own runner starts a process for each run, which would spend longer on imports than on scoring a drop.
+This one stays, with its libraries and model loaded, and `serve` replaces it if it dies.
+"""
+
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.exceptions import TerminationSignal
+from prefect.states import Cancelled, Completed, Crashed, Failed, Pending, State
+
+from . import results
+from .jobs import Jobs
+from .workspace import Busy, Workspace
+
+POLL_SECONDS = 1
+
+log = logging.getLogger("lgkde")
+
+
+def work(root: Path, job: str, deployment: UUID, overrides: dict[str, Any]) -> None:
+    for module in ("drop_flow", "tracking") if job == "drops" else ():
+        import_module(f".{module}", __package__)
+    with get_client(sync_client=True) as client:
+        unfinished = {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(unfinished)):
+            client.set_flow_run_state(run.id, Crashed(message="its process ended; the next run carries on"), force=True)
+        while True:
+            try:
+                if run := _claim_due_run(client, deployment):
+                    state = _carry_out(root, job, run, overrides)
+                    if not client.read_flow_run(run.id).state.is_final():  # the job ended before or without its flow
+                        client.set_flow_run_state(run.id, state, force=True)
+            except httpx.HTTPError as error:
+                log.warning("Prefect's API failed (%s); trying again", error)
+            time.sleep(POLL_SECONDS)
+
+
+def _claim_due_run(client: SyncPrefectClient, deployment: UUID) -> Any:
+    """Take the latest run that is due. It does all that the missed ones would, so they are cancelled."""
+    due = client.get_scheduled_flow_runs_for_deployments([deployment], scheduled_before=datetime.now(UTC))
+    if not due:
+        return None
+    *missed, latest = sorted(due, key=lambda run: run.next_scheduled_start_time)
+    for run in missed:
+        client.set_flow_run_state(run.id, Cancelled(name="Skipped", message=f"the later run {latest.name} covers it"))
+    accepted = client.set_flow_run_state(latest.id, Pending()).status.value == "ACCEPT"
+    return client.read_flow_run(latest.id) if accepted else None
+
+
+def _carry_out(root: Path, job: str, run: Any, overrides: dict[str, Any]) -> State:
+    try:
+        with Jobs(Workspace(root, overrides), run) as jobs:  # opened afresh, so edits to params.yaml apply
+            if job == "retrain":
+                log.info("%s", jobs.train())
+                return Completed()
+            outcome = jobs.score_drops()
+        for message in (*map(results.describe, outcome.records), *outcome.refused, *outcome.failed):
+            log.info("%s", message)
+        return Completed(message="no drop is ready")
+    except Busy as error:
+        return Cancelled(name="Skipped", message=str(error))
+    except Exception as error:
+        log.error("The %s job failed: %s", job, error)
+        return Failed(message=str(error))
+
+
+if __name__ == "__main__":
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        work(Path(sys.argv[1]), sys.argv[2], UUID(sys.argv[3]), json.loads(os.environ["LGKDE_OVERRIDES"]))
+    except TerminationSignal:  # how Prefect delivers SIGTERM during a flow, once it has marked the run
+        sys.exit(128 + signal.SIGTERM)
