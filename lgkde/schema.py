@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lgkde.errors import InputError, listing
-from lgkde.graphs import LABEL, WEIGHT, Graphs, as_category
+from lgkde.graphs import LABEL, WEIGHT, Graphs, as_category, offsets_of
 from lgkde.readers import inference, names, values
 from lgkde.readers.files import natural_order
 from lgkde.readers.options import Options, flag
@@ -33,6 +33,7 @@ class Schema:
         sizes: the least and greatest count of "nodes" and of "edges" (rows, as listed) in a graph.
         ignored: the columns that are left out, each with the reason.
         options: the reading options for later drops.
+        optional: the categories, such as "edge kind", that many training graphs lack, and so a drop may.
         sources: for "node" and "edge", the columns that come from others: from one of another name, from the
             nodes' names, or from several that are one-hot.
     """
@@ -46,6 +47,7 @@ class Schema:
     sizes: dict[str, tuple[int, int]]
     ignored: dict[str, str] = field(default_factory=dict)
     options: Options = field(default_factory=dict)
+    optional: list[str] = field(default_factory=list)
     sources: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
     @classmethod
@@ -68,7 +70,8 @@ class Schema:
             edge_attributes=edge_attributes,
             sizes={kind: (int(count.min()), int(count.max())) for kind, count in counts.items()},
             ignored=ignored,
-            options=dict(graphs.options),
+            options=graphs.options | ({"or_usual_names": True} if names.named(graphs.options) else {}),
+            optional=[*_optional(graphs, "node", node_categories), *_optional(graphs, "edge", edge_categories)],
             sources={"node": node_sources, "edge": edge_sources},
         )
 
@@ -132,7 +135,8 @@ class Schema:
         plain = dict(plain)
         if plain.pop("version") > _VERSION:
             raise InputError("the schema was written by a later release of lgkde: upgrade to read it")
-        return cls(**plain | {name: {key: tuple(value) for key, value in plain[name]} for name in _ORDERED})
+        plain |= {name: {key: tuple(value) for key, value in plain[name]} for name in _ORDERED}
+        return cls(**plain)
 
     def _fields(self, kind: str) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[float, float]]]:
         return getattr(self, f"{kind}_categories"), getattr(self, f"{kind}_attributes")
@@ -157,16 +161,17 @@ class Schema:
         for name in [*categories, *attributes, *[WEIGHT] * (kind == "edge" and self.weighted)]:
             source = self.sources.get(kind, {}).get(name)
             column = _fetch(graphs, table, name, source)
-            optional = name != LABEL and MISSING in categories.get(name, ())
+            optional = f"{kind} {name}" in self.optional
             if column is None:
                 if len(table) and not optional:
                     missing.append(f"{kind} {name}" + (f" ({_source_name(source)})" if source else ""))
                 column = np.full(len(table), np.nan)
             if name in categories:
-                column, blank = self._vocabularies[kind, name].encode(column)
-                if blank is not None and not optional and not (source and len(source) > 1):
-                    filled = np.diff(np.concatenate([[0], np.cumsum(~blank)])[offsets])
-                    reasons[(filled == 0) & (np.diff(offsets) > 0) & (reasons == "")] = f"its {kind}s have no {name}"
+                if source and len(source) > 1 and isinstance(column, pd.Categorical):
+                    _reject(reasons, offsets, column.codes < 0, f"{kind} {name} ({_source_name(source)}) is NaN")
+                column = self._vocabularies[kind, name].encode(column)
+                if not optional and MISSING in column.categories:
+                    reasons[_lacking(column == MISSING, offsets) & (reasons == "")] = f"its {kind}s have no {name}"
             else:
                 column = inference.to_numbers(column)
                 _reject(reasons, offsets, ~np.isfinite(column), f"{kind} {name} is missing, NaN or not a finite number")
@@ -195,11 +200,10 @@ class _Vocabulary:
             if number not in self.codes and number
         }
 
-    def encode(self, column: Any) -> tuple[pd.Categorical, NDArray[np.bool_] | None]:
-        """Return the column under this vocabulary, and which rows are blank, if any are."""
+    def encode(self, column: Any) -> pd.Categorical:
         if isinstance(column, pd.Categorical):
             if column.categories is self.dtype.categories and column.codes.min(initial=0) >= 0:
-                return column, None
+                return column
             texts = column.categories.tolist()
         else:
             column = as_category(column)
@@ -207,12 +211,25 @@ class _Vocabulary:
         texts = [str(text) or MISSING for text in texts] + [MISSING]  # code -1 takes the last
         codes = np.array([self.codes.get(text, -1) for text in texts], np.int32)[column.codes]
         if codes.min(initial=0) >= 0:
-            return pd.Categorical.from_codes(codes, dtype=self.dtype, validate=False), None
+            return pd.Categorical.from_codes(codes, dtype=self.dtype, validate=False)
         unseen = sorted({texts[code] for code in np.unique(column.codes[codes < 0])})
         extended = self.codes | {word: code for code, word in enumerate(unseen, len(self.words))}
         codes = np.array([extended.get(text, -1) for text in texts], np.int32)[column.codes]
-        encoded = pd.Categorical.from_codes(codes, pd.Index(list(extended), object), validate=False)
-        return encoded, codes == extended[MISSING] if MISSING in unseen else None
+        return pd.Categorical.from_codes(codes, pd.Index(list(extended), object), validate=False)
+
+
+def _lacking(blank: NDArray[np.bool_], offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Return which graphs have rows, all of them blank."""
+    return (np.diff(offsets_of(~blank)[offsets]) == 0) & (np.diff(offsets) > 0)
+
+
+def _optional(graphs: Graphs, kind: str, categories: dict[str, tuple[str, ...]]) -> Iterator[str]:
+    table, offsets = _rows_of(graphs, kind)
+    for name, vocabulary in categories.items():
+        if MISSING in vocabulary and name in table:
+            blank = as_category(table[name].array).isin(["", MISSING])
+            if _lacking(blank, offsets).mean() > 0.05:
+                yield f"{kind} {name}"
 
 
 def _rows_of(graphs: Graphs, kind: str) -> tuple[pd.DataFrame, NDArray[np.int64]]:
@@ -239,8 +256,9 @@ def _fetch(graphs: Graphs, table: pd.DataFrame, name: str, source: list[str] | N
     elif source and len(source) > 1:
         if all(column in table for column in source):
             block = np.stack([inference.to_numbers(table[column].array) for column in source])
-            hot = np.where(block.max(axis=0) > 0, block.argmax(axis=0), -1)
-            return pd.Categorical.from_codes(hot, pd.Index(map(str, range(len(source))), object), validate=False)
+            hot = np.select([np.isnan(block).any(axis=0), block.any(axis=0)], [-1, block.argmax(axis=0)], len(source))
+            words = pd.Index([*map(str, range(len(source))), "(other)"], object)
+            return pd.Categorical.from_codes(hot, words, validate=False)
     elif source and (found := names.among(table, source)):
         return table[found].array
     found = name if name in table else names.among(table, [name])
@@ -308,7 +326,9 @@ def _choose(graphs: Graphs, kind: str, ignored: dict[str, str]) -> tuple[dict, d
         ):
             numbers = inference.to_numbers(column)
             known = numbers[np.isfinite(numbers)]
-            fault = None if (is_weight or as_number) and len(known) else inference.fault_in_numbers(numbers, offsets)
+            fault = (
+                None if (is_weight or as_number) and len(known) else inference.fault_in_numbers(name, numbers, offsets)
+            )
             if not fault:
                 attributes[name] = (float(known.min()), float(known.max()))
         elif not fault:

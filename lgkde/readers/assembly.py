@@ -139,6 +139,7 @@ class Assembly:
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         width = int(lengths.max(initial=0))
         limits.check(width, limits.FIELDS, f"{self.where}: {name}", "numbers in a vector")
+        limits.check(width * len(lengths) - lengths.sum(), limits.GAPS, f"{self.where}: {name}", "absent values")
         matrix = np.full((len(lengths), width), np.nan)
         matrix[np.arange(width) < lengths[:, None]] = values.numbers(pc.list_flatten(column))
         return matrix

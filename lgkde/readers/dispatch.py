@@ -1,6 +1,7 @@
 """Send each source, and each file of a folder or archive, to its reader."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -141,15 +142,17 @@ def _read_files(files: list[File], where: str, options: Options, shard_rows: int
 def _format(file: File, guess: bool) -> str | None:
     """Name a file's format from its suffix or, if allowed to guess, from how it starts."""
     form = _FORMATS.get(file.suffix)
-    if form is None and guess:
-        if file.suffix in (".xlsx", ".xls", ".ods"):
-            raise InputError(f"{file.name}: spreadsheets are not read: save the sheet as CSV")
-        start = next(file.blocks(4096, whole_lines=False), (1, ""))[1].lstrip()[:1]
-        form = {"{": "json", "[": "json", "<": "graphml"}.get(start, "table")
-    if form != "json":
+    if form != "json" and (form or not guess):
         return form
-    start = (document for _, document in islice(jsonfiles.documents(file), 100))
-    first = next((document for document in start if isinstance(document, dict) and document), None)
+    if file.suffix in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"{file.name}: spreadsheets are not read: save the sheet as CSV")
+    start = next(file.blocks(4096, whole_lines=False), (1, ""))[1].lstrip()
+    if form is None and not re.match(r'[{\[]\s*["{}\]]', start):
+        return "graphml" if start.startswith("<") else "table"
+    if re.search(r'"nodes"\s*:\s*\[', start):  # spares parsing a large graph twice
+        return "json"
+    documents = (document for _, document in islice(jsonfiles.documents(file), 100))
+    first = next((document for document in documents if isinstance(document, dict) and document), None)
     if first is None:
         return None
     if traces.is_opentelemetry(first):

@@ -56,14 +56,16 @@ def fault_in_name(name: str) -> str | None:
     return "a time" if _TIME_NAME.search(name) else "an id" if _ID_NAME.search(name) else None
 
 
-def fault_in_numbers(numbers: NDArray[np.float64], offsets: NDArray[np.int64]) -> str | None:
-    """Say why numbers cannot be an attribute, if so: later drops would differ in them just by being later."""
+def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[np.int64]) -> str | None:
+    """Say why numbers cannot be an attribute, if so: mostly, that later drops would differ just by being later."""
     starts = offsets[:-1][np.diff(offsets) > 0]
     known = np.isfinite(numbers)
     if not known.any():
         return "empty"
     if np.mean(~np.logical_and.reduceat(known, starts)) >= 0.9:
         return "has gaps in nearly every graph"
+    if name in ("duration", "gap"):
+        return None
     lowest = np.fmin.reduceat(numbers, starts)
     numbers = numbers[known]
     low, high = numbers.min(), numbers.max()

@@ -7,6 +7,7 @@ MIB = 2**20
 NODES = 1_000_000  # in one graph
 EDGES = 10_000_000  # edge rows or events in one graph
 FIELDS = 10_000  # columns of a table, or fields of the nodes or edges
+GAPS = 50_000_000  # values that some nodes or edges have and others lack, which still take their place in a column
 NESTING = 64  # levels of JSON or XML
 LINE = 4 * MIB  # one line of a table
 DOCUMENT = 512 * MIB  # one JSON value or GraphML graph

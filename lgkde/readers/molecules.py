@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from lgkde.errors import InputError, import_extra
 from lgkde.graphs import LABEL
 from lgkde.readers import limits, names, values
@@ -21,20 +19,21 @@ _CLASSES = "label y activity active target outcome"
 
 def smiles_column(table: Table, options: Options) -> str | None:
     """Find a table's SMILES by the column's name, or else by its contents."""
-    if column := names.find(table.columns, "smiles", options):
+    column = names.find(table.columns, "smiles", options)
+    if column or ("smiles_column" in options and not options.get("or_usual_names")):
         return column
     if column := next((name for name in table.columns if "smiles" in name), None):
         return column
     batch, _ = next(table.batches(), (None, None))
-    if not batch or "smiles_column" in options:
+    if not batch:
         return None
-    samples = {name: values.as_text(batch[name][:200]) for name in table.columns}
-    shares = {
-        name: np.mean(values.matches(sample, _SMILES) & values.matches(sample, r"[Cc].*[A-Za-z]|[A-Za-z].*[Cc]"))
-        for name, sample in samples.items()
-    }
+    shares = {}
+    for name in table.columns:
+        sample = values.as_text(batch[name][:200])
+        likely = values.matches(sample, _SMILES) & values.matches(sample, r"[Cc].*[A-Za-z]|[A-Za-z].*[Cc]")
+        shares[name] = likely.sum() / max(values.matches(sample, r"\S").sum(), len(sample) / 2)
     best = max(shares, key=shares.__getitem__)
-    if shares[best] < 0.5:
+    if shares[best] < 0.3:
         return None
     if re.fullmatch(r"(br|cl|[cnosfh\d_])+", best):
         raise InputError(f"{table.name} has no header row: add one, or save it as a .smi file")
@@ -44,7 +43,7 @@ def smiles_column(table: Table, options: Options) -> str | None:
 def read_smiles_table(table: Table, options: Options) -> Iterator[Record]:
     smiles = smiles_column(table, options)
     others = [name for name in table.columns if name != smiles and not name.startswith("unnamed_")]
-    keys = _about_keys(others, options, table.name)
+    keys = _about_keys(others, options)
     for batch, _ in table.batches():
         if len(table.columns) > 1:
             batch = batch.filter(~empty_rows(batch).to_numpy())
@@ -64,7 +63,7 @@ def read_smi(file: File, options: Options) -> Iterator[Record]:
         cells = line.split("\t") if "\t" in line else line.split(None, -1 if first and _is_header(line) else len(keys))
         text, *cells = map(str.strip, cells)
         if first and _is_header(text):
-            keys = _about_keys([names.standard(cell) for cell in cells], options, file.name)
+            keys = _about_keys([names.standard(cell) for cell in cells], options)
         elif line[0] == " " and not cells and not re.match(_SMILES, text):  # a name after an empty SMILES
             yield _from_smiles("", {"id": text})
         else:
@@ -90,16 +89,14 @@ def _is_header(line: str) -> bool:
     return "smiles" in "".join(line.lower().split()[:1])
 
 
-def _about_keys(columns: list[str], options: Options, where: str) -> list[str]:
-    """Rename a table's id and class columns to `id` and `graph_label`."""
+def _about_keys(columns: list[str], options: Options) -> list[str]:
+    """Give a table's id and class columns the names that a graph's own fields have, unless options name them."""
     ids = [name for name in columns if re.search(r"(^|_)([a-z]?id|name|title)$|^(compound|molecule|drug)$", name)]
     ids.sort(key=lambda name: not name.endswith("id"))
     key = names.find(columns, "graph", options, " ".join(["id", *ids]))
-    if "graph_column" in options:
-        key = names.require(columns, "graph", options, where, "id")
     label = names.find([name for name in columns if name != key], "class", options, _CLASSES)
-    spare = {"id": "other_id", "graph_label": "other_graph_label"}
-    return ["id" if name == key else "graph_label" if name == label else spare.get(name, name) for name in columns]
+    renamed = {"id": "other_id", key: "id", label: "graph_label"}
+    return [name if name in names.named(options) else renamed.get(name, name) for name in columns]
 
 
 def _from_smiles(text: str, about: dict[str, Any]) -> Record:
@@ -116,13 +113,9 @@ def _from_smiles(text: str, about: dict[str, Any]) -> Record:
 def _from_mol_block(lines: list[str], options: Options) -> Record:
     kit, block = _toolkit(), "\n".join(lines) + "\n"
     fields = {names.standard(name): value for name, value in re.findall(r"^>.*?<(.+)>.*\n(.*)", block, re.MULTILINE)}
-    title = "".join(lines[:1]).strip()
-    if title and not names.among(fields, [options.get("graph_column", "")]):
+    if title := "".join(lines[:1]).strip():
         fields["graph_id"] = title
-    naming = {
-        option: value for option, value in options.items() if option != "graph_column" or names.among(fields, [value])
-    }
-    about = dict(zip(_about_keys(list(fields), naming, ""), fields.values(), strict=True))
+    about = dict(zip(_about_keys(list(fields), options), fields.values(), strict=True))
     with kit.quiet():
         return kit.record(kit.chem.MolFromMolBlock(block, sanitize=False), about, "invalid SDF record")
 

@@ -46,7 +46,7 @@ def named(options: Options) -> set[str]:
 def find(columns: Collection[str], role: str, options: Options, also: str = "") -> str | None:
     """Return the column that plays a role: the one that the options name, else one with a usual name."""
     option = options.get(f"{role}_column")
-    if option and (column := among(columns, [option])):
+    if option and ((column := among(columns, [option])) or not options.get("or_usual_names")):
         return column
     taken = named(options)
     return among((column for column in columns if column not in taken), f"{ROLES[role]} {also}".split())

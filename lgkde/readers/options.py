@@ -26,6 +26,7 @@ OPTIONS: dict[str, tuple[type, str]] = {
     "attribute_columns": (list, "use this column as a number, even if it looks like a time or an id"),
     "category_columns": (list, "use this column as a category, even if it holds numbers"),
     "ignore_columns": (list, "leave this column out"),
+    "or_usual_names": (bool, "whether a column's usual name will do where the named one is absent (as for drops)"),
     "directed": (bool, "whether edges have a direction (default: as the format says)"),
     "names_as_labels": (bool, "whether nodes' names are their labels (default: if they are recurring words)"),
     "day_first": (bool, "whether 01/02/2024 is in February"),
@@ -38,7 +39,7 @@ Options = dict[str, Any]
 
 def checked(options: Options) -> Options:
     """Return the options that are set, refusing unknown names and values of the wrong type."""
-    given = {}
+    given: Options = {}
     for name, value in options.items():
         if name not in OPTIONS:
             choices = get_close_matches(name, OPTIONS, n=3) or OPTIONS

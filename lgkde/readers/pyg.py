@@ -41,12 +41,7 @@ def _assemble(batch: list[Any], options: Options) -> Graphs:
     for index, data in enumerate(batch):
         own = {key: _plain(value) for key, value in data.to_dict().items()}
         ends = np.asarray(own.pop("edge_index", np.empty((2, 0))), np.int64)
-        sized = "num_nodes" in own or "x" in own or "pos" in own
-        count = int(
-            data.num_nodes
-            if sized
-            else max(ends.max(initial=-1) + 1, len(own.get(LABEL, ()) if np.ndim(own.get(LABEL)) else ()))
-        )
+        count = _node_count(own, ends)
         own.pop("num_nodes", None)
         if "adj_t" in own:
             shard.reasons[index] = "it has adj_t in place of edge_index"
@@ -84,6 +79,13 @@ def _assemble(batch: list[Any], options: Options) -> Graphs:
     shard.node_graph, shard.edge_graph = np.repeat(numbers, node_counts), np.repeat(numbers, edge_counts)
     shard.nodes, shard.edges = _fields(shard, nodes, node_counts), _fields(shard, edges, edge_counts)
     return shard.finish(np.concatenate(edge_lists, axis=1), local=True)
+
+
+def _node_count(own: dict[str, Any], ends: np.ndarray) -> int:
+    if "num_nodes" in own:
+        return int(own["num_nodes"])
+    per_node = (own[key] for key in ("x", "pos", "z", "node_type", "node_label") if np.ndim(own.get(key, 0)))
+    return next(map(len, per_node), int(ends.max(initial=-1)) + 1)
 
 
 def _plain(value: Any) -> Any:

@@ -56,7 +56,11 @@ def describe(shard: Assembly, abouts: Sequence[Fields]) -> None:
     """Set the graphs' ids and classes from their own fields."""
     keys = {names.standard(str(key)): key for about in abouts for key in about}
     classes = names.find(keys, "class", shard.options, "label y")
-    wanted = [shard.options.get("graph_column", "id"), "id", "graph_id", "name"]
+    wanted = ["id", "graph_id"]
+    if "graph_column" in shard.options:
+        if not shard.options.get("or_usual_names"):
+            names.require(keys, "graph", shard.options, shard.where)
+        wanted.insert(0, shard.options["graph_column"])
     ids = [name for name in dict.fromkeys(names.among(keys, [name]) for name in wanted) if name]
     for index, about in enumerate(abouts):
         given = (about.get(keys[name]) for name in ids)
@@ -115,6 +119,7 @@ def _table(items: list[Fields], where: str, defaults: Fields) -> pa.Table:
     """Turn dictionaries into columns. Keys that differ only in case or punctuation are one field."""
     keys = dict.fromkeys(chain.from_iterable(items))
     limits.check(len(keys), limits.FIELDS, where, "fields")
+    limits.check(len(keys) * len(items) - sum(map(len, items)), limits.GAPS, where, "absent values")
     columns: dict[str, list[Any]] = {}
     for key in keys:
         name, cells = names.standard(str(key)) or "unnamed", [item.get(key, defaults.get(key)) for item in items]

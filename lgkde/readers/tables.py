@@ -158,7 +158,7 @@ def _find_header(start: str, options: Options) -> tuple[str, int, list[str]]:
     """
     known = {name for usual in names.ROLES.values() for name in usual.split()} | names.named(options)
     known = {name.replace("_", "") for name in known}
-    candidates = []
+    candidates: list[tuple[Any, int, int, str, int, list[str]]] = []
     for separator in ",\t;| ":
         reader = csv.reader(io.StringIO(start[: csv.field_size_limit()]), delimiter=separator, skipinitialspace=True)
         rows = [(reader.line_num, row) for row in islice(reader, 100) if any(map(str.strip, row))]

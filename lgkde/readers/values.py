@@ -1,7 +1,7 @@
 """Turn columns as people write them into text codes and numbers. Cleaning works on the distinct values only."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,19 @@ from numpy.typing import NDArray
 
 from lgkde.errors import InputError
 
-Column = pa.Array | pa.ChunkedArray
-Field = pd.Categorical | NDArray[np.float64]
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+Field: TypeAlias = pd.Categorical | NDArray[np.float64]
 
 NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])  # in lower case
 
 DOUBT_COMMA, DOUBT_BOTH = "doubt a comma", "doubt a comma or a point"
 
 _WHOLE = r"^(-?\d+)[.,]0+$"
+_RESPELLINGS = [
+    (r" ?\p{Sc} ?", ""),  # $5
+    (r"[ '’](\d{3})", r"\1"),  # 1 234
+    (r"^−(.+)$|^\((.+)\)$|^(.+)-$", r"-\1\2\3"),  # −5, (5) and 5-
+]
 _NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?$"
 _WITH_POINT = _NUMBER.format(group=",", mark=r"\.") + "|^[+-]?inf(inity)?$"
 _WITH_COMMA = _NUMBER.format(group=r"\.", mark=",") + "|^[+-]?inf(inity)?$"
@@ -66,12 +71,6 @@ def encode(column: Column, exact: bool = False) -> tuple[NDArray[np.int32], pa.A
     return merged[codes], texts
 
 
-def spelled(values: Sequence[Any]) -> list[str]:
-    """Return each value's text, as `encode` spells it."""
-    codes, texts = encode(to_arrow(values))
-    return texts.take(codes).to_pylist()
-
-
 def category(column: Column) -> pd.Categorical:
     return categorical(*encode(column))
 
@@ -87,13 +86,14 @@ def field(column: Column, where: str, decimal: str | None = None) -> Field:
         where: the file and column, for messages.
         decimal: as in `numbers`; None where the source has types, so that text stays text.
     """
-    if pa.types.is_boolean(column.type) or (is_text(column) and decimal is None):
+    typed_category = pa.types.is_boolean(column.type) or pa.types.is_dictionary(column.type)
+    if typed_category or (is_text(column) and decimal is None):
         return category(column)
     if (plain := _cast(column, decimal)) is not None:
         return plain
     codes, texts = encode(column, exact=True)
-    if pc.any(pc.match_substring_regex(texts[:100], r"\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL.*\pL|\d:\d")).as_py():
-        return category(column)  # plainly words, ids or times: spare the search for numbers among them
+    if len(texts) > 1000 and np.isnan(_parse(texts[:100], where, ".")).all():
+        return category(column)  # plainly ids or times: spare the search for numbers among them
     parsed = _parse(texts, where, "." if decimal is None else decimal)
     words = np.isnan(parsed) & ~is_blank(texts)
     if not words.any():
@@ -151,8 +151,11 @@ def _cast(column: Column, decimal: str | None) -> NDArray[np.float64] | None:
 
 def _parse(texts: pa.Array, where: str, decimal: str) -> NDArray[np.float64]:
     """Parse 1234.5, 1,234.5, 1.234,5 and 1 234,5, taking the decimal mark that most of the column agrees on."""
-    texts = pc.replace_substring(pc.utf8_lower(texts), "\u2212", "-")
-    texts = pc.replace_substring_regex(texts, "[ '\u2019\u00a0\u202f](\\d{3})", r"\1")
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.utf8_normalize(texts, "NFKC")
+    texts = pc.utf8_lower(texts)
+    for pattern, replacement in _RESPELLINGS:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
     point, comma = matches(texts, _WITH_POINT), matches(texts, _WITH_COMMA)
     votes = int((point & ~comma).sum()) - int((comma & ~point).sum())
     if votes:

@@ -115,8 +115,9 @@ def test_one_hot_columns_of_pyg_data_are_labels_even_in_a_drop_of_one():
     assert (schema.node_categories, list(schema.node_attributes)) == ({"label": ("0", "1", "2")}, ["attribute_1"])
     assert graphs.classes.tolist() == ["0", "1"]
     drop = schema.conform(read_graphs(data([[1.0, 0, 0, 1], [1.0, 0, 0, 0]])))
-    assert drop.nodes.to_dict("list") == {"label": ["2", "(none)"], "attribute_1": [1, 1]}
+    assert drop.nodes.to_dict("list") == {"label": ["2", "(other)"], "attribute_1": [1, 1]}
     assert contents(schema.conform(drop)) == contents(drop)
+    assert not schema.conform(read_graphs(data([[1.0, 0, 0, 1], [1.0, 0, np.nan, 0]]))).sound.any()
     broken = read_graphs([data([[1.0]]), training[0], Data(edge_index=torch.tensor([[0], [2]]))])
     assert broken.reasons.tolist() == ["an edge names the missing node 1", "", ""]
     assert broken.node_counts.tolist() == [0, 2, 3]

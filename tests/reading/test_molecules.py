@@ -77,3 +77,12 @@ def test_sdf_records_keep_their_titles_and_classes(tmp_path):
 def test_a_real_table_needs_no_options():
     graphs = read_graphs(HERG)
     assert (graphs.sound.sum(), graphs.ids[1], set(graphs.classes)) == (655, "GBR-12909", {"0", "1"})
+
+
+def test_options_name_a_tables_columns(tmp_path):
+    path = write(tmp_path / "m.csv", "id,Code,first,second,label,Toxic\n1,x,CCO,CCCC,a,0\n")
+    graphs = read_graphs(path, graph_column="Code", smiles_column="second", class_column="Toxic")
+    assert (graphs.ids[0], graphs.classes[0], len(graphs.nodes)) == ("x", "0", 4)
+    for option in ("graph_column", "smiles_column"):
+        with pytest.raises(InputError, match="has no slip column"):
+            read_graphs(path, **{option: "slip"})

@@ -145,3 +145,18 @@ def test_a_schema_survives_json_with_its_order():
     assert list(again.conform(graphs).edges) == ["label", "a_kind", "weight"]
     with pytest.raises(InputError, match="later release"):
         Schema.from_dict(schema.to_dict() | {"version": 99})
+
+
+def test_a_named_column_must_exist_but_a_remembered_one_gives_way_to_the_usual_name():
+    with pytest.raises(InputError, match="has no caller column"):
+        read_graphs(edge_table(), source_column="caller")
+    renamed = edge_table().rename(columns={"source": "caller"})
+    options = Schema.infer(read_graphs(renamed, source_column="caller")).options
+    assert contents(read_graphs(renamed, **options)) == contents(read_graphs(edge_table(), **options))
+
+
+def test_a_category_may_be_absent_from_a_drop_only_if_it_often_was_in_training():
+    often, seldom = (Schema.infer(read_graphs(edge_table(kind=[None] * n + ["x"] * (ROWS - n)))) for n in (60, 1))
+    assert often.conform(read_graphs(edge_table()[:1])).edges["kind"].tolist() == ["(none)"]
+    with pytest.raises(InputError, match="edge kind"):
+        seldom.conform(read_graphs(edge_table()))

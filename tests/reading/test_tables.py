@@ -28,6 +28,7 @@ AS_SAVED = {
     "decimal commas": SEMICOLONS.replace(".", ","),
     "thousands points": SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
     "thousands commas": CLEAN.replace("1200.25", '"1,200.25"'),
+    "currency": CLEAN.replace("1200.25", "$1 200.25").replace(",2,", ",2 €,"),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -177,3 +178,8 @@ def test_a_labels_table(tmp_path):
         read_labels(write(tmp_path / "l.csv", "graph_id,label\na,0\na,1\n"))
     with pytest.raises(InputError, match="needs the columns graph_id and label"):
         read_labels(write(tmp_path / "l.csv", "graph_id,verdict\na,0\n"))
+
+
+def test_negative_amounts_as_ledgers_write_them(tmp_path):
+    path = write(tmp_path / "e.csv", "graph_id,source,target,amount\ng,a,b,(1.5)\ng,a,b,2-\ng,a,b,−３\n")
+    assert read_graphs(path).edges["amount"].tolist() == [-1.5, -2, -3]
