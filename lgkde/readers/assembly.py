@@ -1,6 +1,7 @@
 """Build `Graphs` from rows that are sorted by graph, setting malformed graphs aside with their reasons."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from lgkde.readers.options import Options
 from lgkde.readers.values import Column, Field
 
 Numbers = NDArray[np.integer]
+
+_RUN = 2**15  # rows hashed at a time, in whole graphs, so that the hash table stays in the processor's cache
 
 
 class Assembly:
@@ -51,6 +54,8 @@ class Assembly:
                 self.ignored[name] = "as asked"
             elif name in categories:
                 fields[name] = values.category(column)
+            elif name not in names.named(self.options) and values.holds_times(column):
+                self.ignored[name] = "a time"
             elif pa.types.is_struct(column.type):
                 inner = [f"{name}_{names.standard(child.name)}" for child in column.type]
                 fields |= self.fields(pa.table(column.flatten(), inner))
@@ -82,27 +87,38 @@ class Assembly:
             listed: each node's graph and name; without it, the nodes are those that the edges name.
         """
         node_graph, node_names = listed or (edge_graph[:0], source[:0])
-        codes, texts = encode_together(node_names, source, target)
-        count, width = len(node_graph), max(len(texts), 1)
-        ends = codes[count:].reshape(2, -1)
-        if (blank := pc.index(texts, "").as_py()) >= 0:
-            self.reject(node_graph, codes[:count] == blank, lambda row: "a node has no id")
-            self.reject(edge_graph, ends[0] == blank, lambda row: "an edge has no source")
-            self.reject(edge_graph, ends[1] == blank, lambda row: "an edge has no target")
-        self.edge_graph = edge_graph
-        if listed is None:
-            rows, self.node_graph, name = distinct_within(np.repeat(edge_graph, 2), ends.T.ravel(), width)
-            self.node_ids = texts.take(name)
-            return rows.reshape(-1, 2).T
-        self.node_graph, self.node_ids = node_graph, texts.take(codes[:count])
-        rows, repeated = look_up(node_graph, codes[:count], edge_graph, ends, width)
-        self.reject(node_graph, repeated, lambda row: f"node {texts[codes[row]]} is listed twice")
-        for side in (0, 1):
-            self.reject(
-                edge_graph,
-                rows[side] < 0,
-                lambda row, side=side: f"an edge names the missing node {texts[ends[side, row]]}",  # type: ignore[misc]
-            )
+        cuts = np.unique(np.r_[0, edge_graph[::_RUN], len(self.ids)]).astype(edge_graph.dtype)
+        edge_runs, node_runs = (pairwise(np.searchsorted(graph, cuts)) for graph in (edge_graph, node_graph))
+        rows, owners, ids, total = np.empty((2, len(edge_graph)), np.int32), [], [], 0
+        for (start, stop), (first, last) in zip(edge_runs, node_runs, strict=True):
+            codes, texts = encode_together(node_names[first:last], source[start:stop], target[start:stop])
+            graph, ends = edge_graph[start:stop], codes[last - first :].reshape(2, -1)
+            blank = pc.index(texts, "").as_py()
+            self.reject(graph, ends[0] == blank, lambda row: "an edge has no source")
+            self.reject(graph, ends[1] == blank, lambda row: "an edge has no target")
+            name: Numbers
+            if listed:
+                owner, name = node_graph[first:last], codes[: last - first]
+                self.reject(owner, name == blank, lambda row: "a node has no id")
+                found = self._find_ends(owner, name, graph, ends, texts)
+            else:
+                found, owner, name = distinct_within(np.repeat(graph, 2), ends.T.ravel(), max(len(texts), 1))
+                found = found.reshape(-1, 2).T
+            rows[:, start:stop] = np.where(found < 0, -1, found + total)
+            owners.append(owner)
+            ids.append(texts.take(name))
+            total += len(owner)
+        self.edge_graph, self.node_graph, self.node_ids = edge_graph, np.concatenate(owners), pa.chunked_array(ids)
+        return rows
+
+    def _find_ends(self, owner: Numbers, name: Numbers, graph: Numbers, ends: Numbers, texts: pa.Array) -> Numbers:
+        rows, repeated = look_up(owner, name, graph, ends, max(len(texts), 1))
+        self.reject(owner, repeated, lambda row: f"node {texts[name[row]]} is listed twice")
+        self.reject(
+            graph,
+            (rows[0] < 0) | (rows[1] < 0),
+            lambda row: f"an edge names the missing node {texts[ends[rows[:, row].argmin(), row]]}",
+        )
         return rows
 
     def finish(self, ends: Numbers, directed: bool | None = None, local: bool = False) -> Graphs:
@@ -127,7 +143,7 @@ class Assembly:
             nodes=_frame(self.nodes, nodes, node_offsets[-1]),
             edges=_frame(self.edges, edges, edge_offsets[-1]),
             reasons=self.reasons,
-            node_ids=None if self.node_ids is None else pd.arrays.ArrowStringArray(self.node_ids)[nodes],
+            node_ids=None if self.node_ids is None else _strings(self.node_ids)[nodes],
             classes=self.classes,
             directed=self.options.get("directed", directed),
             options=self.options,
@@ -159,12 +175,9 @@ def encode_together(*columns: Column) -> tuple[NDArray[np.int32], pa.Array]:
 
 
 def distinct_within(graph: Numbers, codes: Numbers, width: int) -> tuple[Numbers, Numbers, Numbers]:
-    """Number the distinct (graph, code) pairs in order of appearance: each row's number, each pair's graph and code.
-
-    Works on a few graphs at a time, so that the hash table stays in the processor's cache.
-    """
+    """Number the distinct (graph, code) pairs in order of appearance: each row's number, each pair's graph and code."""
     numbers, pairs, total = np.empty(len(graph), np.int32), [np.empty(0, np.int64)], 0
-    starts = np.unique(np.searchsorted(graph, graph[:: 2**16])).tolist()
+    starts = np.unique(np.searchsorted(graph, graph[::_RUN])).tolist()
     for start, stop in zip(starts, [*starts[1:], len(graph)], strict=False):
         found, distinct = pd.factorize(graph[start:stop].astype(np.int64) * width + codes[start:stop])
         numbers[start:stop] = found + total
@@ -186,6 +199,11 @@ def look_up(
     repeated = np.zeros(len(order), bool)
     repeated[order[1:][keys[1:-1] == keys[:-2]]] = True
     return np.where(keys[places] == wanted, np.append(order, -1)[places], -1), repeated
+
+
+def _strings(column: Column) -> pd.arrays.ArrowStringArray:
+    """Wrap text in one piece: taking rows from several is slow."""
+    return pd.arrays.ArrowStringArray(pa.table([column.cast(pa.large_string())], [""]).combine_chunks()[0])
 
 
 def _is_vector(kind: pa.DataType) -> bool:

@@ -157,12 +157,12 @@ def _format(file: File, guess: bool) -> str | None:
         return None
     if traces.is_opentelemetry(first):
         return "opentelemetry"
-    return "json rows" if {"nodes", "edges", "links", "graph"}.isdisjoint(first) else "json"
+    return "json rows" if {"nodes", "edges", "links", "graph", "graphs"}.isdisjoint(first) else "json"
 
 
 def _records(form: str, file: File, options: Options) -> Iterator[Record]:
     if form == "json":
-        return (jsonfiles.from_node_link(document) for _, document in jsonfiles.documents(file))
+        return jsonfiles.read_node_link(file)
     if form == "graphml":
         from lgkde.readers.graphml import read_graphml
 

@@ -23,9 +23,6 @@ _TIME_NAME = re.compile(
 _ID_NAME = re.compile(
     r"(^|_)(id|uuid|guid|idx)$|^(index|key|seq|sequence|rowid|(row|line)(_?(no|num|number))?)$|^unnamed|^index_level"
 )
-_TIME_TEXT = (
-    r"^\d{4}[-/.]\d\d?[-/.]\d\d?($|[ T])|^\d\d?[-/]\d\d?[-/]\d\d|^\d\d?\.\d\d?\.\d{4}|\b\d\d?:\d\d:\d\d|^\d\d?:\d\d$"
-)
 
 
 def to_numbers(column: object) -> NDArray[np.float64]:
@@ -70,7 +67,7 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
     numbers = numbers[known]
     low, high = numbers.min(), numbers.max()
     whole = bool((numbers == np.round(numbers)).all())
-    if any(9e8 * unit < low and high < 4.2e9 * unit and high < 1.5 * low for unit in (1, 1e3, 1e6, 1e9)):
+    if any(1.1e9 * unit < low and high < min(2.5e9 * unit, 1.5 * low) for unit in (1, 1e3, 1e6, 1e9)):
         return "a time"
     if whole and any(19_900_101 * unit <= low and high < 21_000_000 * unit for unit in (1, 1e6)):
         return "a time"
@@ -89,7 +86,7 @@ def fault_in_text(column: pd.Categorical, is_label: bool) -> str | None:
         return "empty"
     if is_label:
         return "differs on nearly every row, like an id" if len(used) > max(FEW_VALUES, 0.9 * len(column)) else None
-    if values.matches(_texts(used[:100]), _TIME_TEXT).mean() > 0.5:
+    if values.holds_times(_texts(used[:100])):
         return "a time"
     if len(used) > min(FEW_VALUES, max(len(column) / 4, 8)):
         return f"text with {len(used):,} different values"
@@ -102,12 +99,14 @@ def names_are_labels(node_ids: object) -> bool:
     if not values.matches(values.as_text(names[:1000]), r"\pL\pL").any():
         return False
     codes, texts = values.encode(names)
+    if len(texts) > MOST_NAMES:
+        return False
     counts = np.bincount(codes)
     stems = pc.replace_substring_regex(texts, r"\PL+", "")
     hashes = values.matches(texts, r"^(0x)?[0-9a-fA-F-]{6,}$") & values.matches(texts, r"\d")
     words = values.matches(stems, r"\pL\pL") & ~hashes
     several = len(pc.unique(stems.filter(words))) > 1
-    return several and len(texts) <= MOST_NAMES and bool(counts[words & (counts > 2)].sum() >= 0.8 * len(codes))
+    return several and bool(counts[words & (counts > 2)].sum() >= 0.8 * len(codes))
 
 
 def one_hot_blocks(table: pd.DataFrame, columns: list[str]) -> Iterator[list[str]]:

@@ -30,7 +30,13 @@ def documents(file: File) -> Iterator[tuple[str, Any]]:
         text.skip()
 
 
-def from_node_link(document: Any) -> Record:
+def read_node_link(file: File) -> Iterator[Record]:
+    for _, document in documents(file):
+        wrapped = isinstance(document, dict) and isinstance(document.get("graphs"), list)
+        yield from map(_record, document["graphs"] if wrapped else [document])
+
+
+def _record(document: Any) -> Record:
     """Convert what `networkx.node_link_data` writes; anything else gives a rejected graph."""
     if not isinstance(document, dict):
         return Record(reason="it is not a JSON object")

@@ -20,7 +20,7 @@ ROLES = {
     "service": "service service_name",
     "duration": "duration duration_ms duration_us duration_ns duration_s latency latency_ms",
     "smiles": "smiles canonical_smiles isomeric_smiles smi",
-    "class": "graph_label graph_class class class_label is_anomaly anomaly",
+    "class": "graph_label graph_class class class_label is_anomaly anomaly is_anomalous is_fraud is_attack",
 }
 
 

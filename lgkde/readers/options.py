@@ -1,6 +1,5 @@
 """The options of `read_graphs`, declared once for Python, the command line and params.yaml."""
 
-import codecs
 from difflib import get_close_matches
 from typing import Any
 
@@ -56,7 +55,7 @@ def checked(options: Options) -> Options:
     if given.get("decimal", ".") not in (".", ","):
         raise InputError(f"decimal must be . or , but got {given['decimal']!r}")
     try:
-        codecs.lookup(given.get("encoding", "utf-8"))
+        "a".encode(given.get("encoding", "utf-8"))
     except LookupError:
         raise InputError(f"unknown encoding {given['encoding']!r}") from None
     return given

@@ -64,9 +64,11 @@ def describe(shard: Assembly, abouts: Sequence[Fields]) -> None:
     ids = [name for name in dict.fromkeys(names.among(keys, [name]) for name in wanted) if name]
     for index, about in enumerate(abouts):
         given = (about.get(keys[name]) for name in ids)
-        shard.ids[index] = next((str(value) for value in given if value is not None and value != ""), None)
+        shard.ids[index] = next(filter(None, map(values.text_of, given)), None)
     if classes:
-        shard.classify(np.arange(len(abouts)), values.to_arrow([about.get(keys[classes]) for about in abouts]))
+        cells: list[Any] = [about.get(keys[classes]) for about in abouts]
+        cells = [cell.squeeze() if hasattr(cell, "squeeze") else cell for cell in cells]
+        shard.classify(np.arange(len(abouts)), pa.array(map(values.text_of, cells), pa.string()))
     others = keys.keys() - {classes, *ids, "node_default", "edge_default"}
     shard.ignored |= dict.fromkeys(sorted(others), "describes the whole graph")
 
@@ -111,7 +113,7 @@ def _both_ways(record: Record) -> Record:
 def _names(items: list[Any]) -> values.Column:
     if set(map(type, items)) <= {int, str}:
         return values.to_arrow(items)
-    texts = (None if item is None else str(tuple(item) if isinstance(item, list) else item) for item in items)
+    texts = (values.text_of(tuple(item) if isinstance(item, list) else item) for item in items)
     return pa.array(texts, pa.string())
 
 

@@ -13,11 +13,13 @@ from lgkde.readers import values
 from lgkde.readers.values import Column
 
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 _RESPELLINGS = [
     (r"(:\d\d),(\d+)", r"\1.\2"),  # 10:00:00,250
     (r"^(\d\d)/(\pL{3})/(\d{4}):", r"\1 \2 \3 "),  # 10/Oct/2024:13:55:36, as web servers write
     (r"^(\d\d)(\d\d)(\d\d) (\d\d)(\d\d)(\d\d)$", r"20\1-\2-\3 \4:\5:\6"),  # 081109 203615, as Hadoop writes
     (r" ?(UTC|GMT)([+-])", r"\2"),
+    *((rf" {zone}\b", f" {hours:+03}:00") for zone, hours in _ZONES.items()),
 ]
 
 
@@ -49,6 +51,16 @@ def microseconds(
         value = texts[codes[(readings[0] != readings[-1]).argmax()]]
         raise InputError(f"{where}: {value} may have the day or the month first: give --day-first or --no-day-first")
     return readings[0]
+
+
+def milliseconds(column: Column, unit: float, where: str, decimal: str | None) -> NDArray[np.float64]:
+    """Return durations: numbers of `unit` milliseconds each, or text with its own unit (12ms, 1.5 s, 00:00:02)."""
+    lengths = values.numbers(column, where, decimal) * (1e3 if pa.types.is_duration(column.type) else unit)
+    unread = np.isnan(lengths)
+    if values.is_text(column) and unread.any():
+        texts = pc.replace_substring(values.as_text(column.filter(unread)), ",", "." if decimal == "," else "")
+        lengths[unread] = pd.to_timedelta(texts.to_pylist(), errors="coerce") / pd.Timedelta(milliseconds=1)
+    return lengths
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ from lgkde.readers.assembly import Assembly, encode_together, look_up
 from lgkde.readers.grouping import Rows
 from lgkde.readers.options import Options
 from lgkde.readers.tables import Batch, Table
-from lgkde.readers.times import microseconds
+from lgkde.readers.times import microseconds, milliseconds
 
 _MILLISECONDS = {"s": 1e3, "us": 1e-3, "ns": 1e-6}  # by the end of the duration column's name
 _CATEGORIES = {"operation": ["operation", "operation_name", "span_name", "name"], "status": ["status", "status_code"]}
@@ -66,8 +66,8 @@ def _take_durations(shard: Assembly, graph: Any, table: pa.Table) -> pa.Table:
     columns, options = table.column_names, shard.options
     if "duration_column" in options or names.find(columns, "duration", options):
         name = names.require(columns, "duration", options, shard.where)
-        unit = 1e3 if pa.types.is_duration(table[name].type) else _MILLISECONDS.get(name.rpartition("_")[2], 1.0)
-        shard.nodes["duration"] = values.numbers(table[name], f"{shard.where}, column {name}", shard.decimal) * unit
+        unit = _MILLISECONDS.get(name.rpartition("_")[2], 1.0)
+        shard.nodes["duration"] = milliseconds(table[name], unit, f"{shard.where}, column {name}", shard.decimal)
         return table.drop_columns(name)
     limits = [names.among(columns, [edge, f"{edge}_time", f"{edge}_time_unix_nano"]) for edge in ("start", "end")]
     if not all(limits):

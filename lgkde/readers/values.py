@@ -18,6 +18,10 @@ NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "
 
 DOUBT_COMMA, DOUBT_BOTH = "doubt a comma", "doubt a comma or a point"
 
+_TIME = (
+    r"^\d{4}[-/.]\d\d?[-/.]\d\d?($|[ T])|^\d\d?[-/]\d\d?[-/]\d\d|^\d\d?\.\d\d?\.\d{4}"
+    r"|(^|[ T])\d\d?:\d\d:\d\d($|[ .,Z+-])"
+)
 _WHOLE = r"^(-?\d+)[.,]0+$"
 _RESPELLINGS = [
     (r" ?\p{Sc} ?", ""),  # $5
@@ -34,8 +38,13 @@ def to_arrow(values: Sequence[Any] | pd.Series) -> Column:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        plain = (value.tolist() if hasattr(value, "tolist") else value for value in values)
-        return pa.array([None if value is None or value is pd.NA or value != value else str(value) for value in plain])
+        return pa.array(map(text_of, values), pa.string())
+
+
+def text_of(value: Any) -> str | None:
+    """Return any Python value as valid Unicode text; None if it is missing."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return None if value is None or value is pd.NA or value != value else str(value).encode(errors="replace").decode()
 
 
 def is_text(column: Column) -> bool:
@@ -113,6 +122,13 @@ def numbers(column: Column, where: str = "", decimal: str | None = None) -> NDAr
         return plain
     codes, texts = encode(column, exact=True)
     return _parse(texts, where, "." if decimal is None else decimal)[codes]
+
+
+def holds_times(column: Column) -> bool:
+    """Whether a column is of dates or times, by its type or by how its first rows are written."""
+    if pa.types.is_temporal(column.type):
+        return not pa.types.is_duration(column.type)
+    return is_text(column) and len(column) > 0 and bool(matches(as_text(column[:100]), _TIME).mean() > 0.5)
 
 
 def is_blank(texts: pa.Array) -> NDArray[np.bool_]:

@@ -14,6 +14,7 @@ SPELLINGS = {
     "ISO": lambda time: time.isoformat(),
     "Z": lambda time: f"{time:%Y-%m-%dT%H:%M:%S}Z",
     "mixed zones": lambda time: time.astimezone(timezone(timedelta(hours=time.second % 7))).isoformat(),
+    "zone name": lambda time: f"{time - timedelta(hours=5):%Y-%m-%d %H:%M:%S} EST",
     "space": lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
     "log4j": lambda time: f'"{time:%Y-%m-%d %H:%M:%S},000"',
     "year first": lambda time: f"{time:%Y/%m/%d %H:%M:%S}",
@@ -83,8 +84,9 @@ def test_a_bad_event_rejects_only_its_session(tmp_path):
 SPANS = "trace_id,span_id,parent_id,service,duration\nt,2,1.0,db,4\nt,1,,web,10.5\nu,1,,web,3\nt,3,1.0,db,2\n"
 
 
-def test_a_span_table_gives_call_graphs(tmp_path):
-    graphs = read_graphs(write(tmp_path / "spans.csv", SPANS))
+@pytest.mark.parametrize("text", [SPANS, SPANS.replace(",4\n", ",4ms\n").replace("10.5", "0.0105 s")])
+def test_a_span_table_gives_call_graphs(tmp_path, text):
+    graphs = read_graphs(write(tmp_path / "spans.csv", text))
     assert contents(graphs)[0][3:] == (
         [
             ("2", {"label": "db", "duration": 4}),

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from lgkde import InputError, read_graphs, readers
 from lgkde.graphs import concatenate
-from lgkde.readers import files
-from tests.reading.samples import WRITERS, as_pyg, conformed, contents, random_graphs, scrambled, write
+from lgkde.readers import assembly, files
+from tests.reading.samples import WRITERS, as_pyg, as_tables, conformed, contents, random_graphs, scrambled, write
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=5)
 seeds = st.integers(0, 10**6)
@@ -104,3 +104,11 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
         return
     assert (graphs.edge_index < np.repeat(graphs.node_counts, graphs.edge_counts)).all()
     assert (graphs.node_counts[graphs.sound] > 0).all()
+
+
+@pytest.mark.parametrize("writer", [as_tables, shuffled_table("graph_id source target label weight")])
+def test_names_are_matched_the_same_in_runs_of_any_length(tmp_path, monkeypatch, writer):
+    source = writer(random_graphs(25, 0), tmp_path, random.Random(0))
+    whole = contents(read_graphs(source))
+    monkeypatch.setattr(assembly, "_RUN", 7)
+    assert contents(read_graphs(source)) == whole
