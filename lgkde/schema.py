@@ -13,7 +13,7 @@ from lgkde.errors import InputError, listing
 from lgkde.graphs import LABEL, WEIGHT, Graphs
 from lgkde.readers import inference, names
 from lgkde.readers.choosing import check_named_columns, choose, optional_categories
-from lgkde.readers.fields import MISSING, NODE_NAMES, Vocabulary, fetch, lacking, rows_of, source_name
+from lgkde.readers.fields import MISSING, NODE_NAMES, Vocabulary, checked_names, fetch, lacking, rows_of, source_name
 from lgkde.readers.options import Options
 
 _VERSION = 1
@@ -162,6 +162,8 @@ class Schema:
         for name in [*categories, *attributes, *[WEIGHT] * (kind == "edge" and self.weighted)]:
             source = self.sources.get(kind, {}).get(name)
             column = fetch(graphs, table, name, source)
+            if kind == "node" and name == LABEL and name in categories and name not in table:
+                column = checked_names(graphs, column, categories[name], source)
             optional = f"{kind} {name}" in self.optional
             if column is None:
                 if len(table) and not optional:

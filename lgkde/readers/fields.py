@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lgkde.graphs import Graphs, as_category, offsets_of
+from lgkde.graphs import LABEL, Graphs, as_category, offsets_of
 from lgkde.readers import inference, names, values
 
 MISSING = "(none)"  # the category of a node or edge that has no value
@@ -68,6 +68,20 @@ def fetch(graphs: Graphs, table: pd.DataFrame, name: str, source: list[str] | No
         return table[found].array
     found = name if name in table else names.among(table, [name])
     return table[found].array if found else None
+
+
+def checked_names(graphs: Graphs, labels: Any, vocabulary: tuple[str, ...], source: list[str] | None) -> Any:
+    """Return the labels of nodes that have no label column, or None.
+
+    Names stand in for the column if they are among its words. Mere numbers never stand in for names that were words.
+    """
+    if source == [NODE_NAMES]:
+        numbered = labels is not None and all(name.isdecimal() and name not in vocabulary for name in labels.categories)
+        return None if numbered else labels
+    if labels is None and (named := fetch(graphs, graphs.nodes, LABEL, [NODE_NAMES])) is not None:
+        known = named.isin([word for word in vocabulary if not word.lstrip("-").isdecimal()])
+        return named if 2 * known.sum() > len(known) else None
+    return labels
 
 
 def source_name(source: list[str]) -> str:

@@ -160,3 +160,13 @@ def test_a_category_may_be_absent_from_a_drop_only_if_it_often_was_in_training()
     assert often.conform(read_graphs(edge_table()[:1])).edges["kind"].tolist() == ["(none)"]
     with pytest.raises(InputError, match="edge kind"):
         seldom.conform(read_graphs(edge_table()))
+
+
+def test_names_and_labels_stand_in_for_each_other_but_numbers_do_not():
+    named = edge_table(source=["web", "db", "api"] * 40, target=["db", "api", "web"] * 40)
+    labelled = edge_table(source_label=named["source"], target_label=named["target"])
+    for training, drop in ((named, labelled), (labelled, named)):
+        schema = Schema.infer(read_graphs(training))
+        assert schema.conform(read_graphs(drop[:1])).nodes["label"].tolist() == ["web", "db"]
+        with pytest.raises(InputError, match=r"lacks .* node label"):
+            schema.conform(read_graphs(edge_table()))
