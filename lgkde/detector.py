@@ -102,13 +102,28 @@ class LGKDE:
         options = {} if isinstance(graphs, Graphs) else self.schema_.options
         return self.schema_.conform(read_graphs(graphs, **options))
 
-    def score(self, graphs: Any) -> pd.DataFrame:
-        """Return one row per graph, in input order: its score and flag, or the reason for its rejection."""
+    def score(self, graphs: Any, *, explain: bool = False) -> pd.DataFrame:
+        """Return one row per graph, in input order: its score and flag, or the reason for its rejection.
+
+        With `explain`, each flagged row also has a one-line `explanation`, and the `kind` that it shares with others.
+        """
         calibration, graphs = self.calibration_, self.conform(graphs)
         sound = graphs.sound
         values = np.full((2, len(graphs)), np.nan)
         values[:, sound] = self.learned_.model.score(graphs if sound.all() else graphs[sound])
-        return score_table(graphs, values, self.schema_, calibration)
+        scores = score_table(graphs, values, self.schema_, calibration)
+        if not explain:
+            return scores
+        from lgkde.explain.explainer import with_explanations
+
+        return with_explanations(scores, graphs, self.learned_)
+
+    def explain(self, graphs: Any, graph_id: object = None, **options: Any) -> dict[str, Any]:
+        """Say why the graph with this id, or the only graph, got its score: what `lgkde explain --json` prints."""
+        from lgkde.explain.explainer import explain_one, find_graph
+
+        graph = self.conform(find_graph(read_shards(graphs, **self.schema_.options | options), graph_id))
+        return explain_one(self.score(graph), graph, self.learned_)
 
     def score_shards(self, source: Any, **options: Any) -> Iterator[pd.DataFrame]:
         """Yield the rows of `score` a shard at a time, in bounded memory. `options` are those of `read_graphs`."""

@@ -3,17 +3,11 @@
 import argparse
 import json
 import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lgkde.cli.arguments import add_model, add_normal_classes, add_overrides, load_model, overrides
 from lgkde.cli.reading import add_read_options, read_options
 from lgkde.errors import InputError, listing
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +25,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("train", help="fit and calibrate a model on normal graphs")
     parser.add_argument("data", metavar="DATA", help=DATA)
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model file to write")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report of the training")
     add_normal_classes(parser)
     parser.add_argument("--anomalies", metavar="DATA", help="a few graphs confirmed as abnormal")
     parser.add_argument("--false-alarms", metavar="DATA", help="flagged graphs confirmed as normal")
@@ -42,6 +37,8 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     add_model(parser)
     parser.add_argument("data", metavar="DATA", help=DATA)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .csv or .parquet file")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report of the anomalies")
+    parser.add_argument("--fdr", type=float, metavar="RATE", help="flag by false discovery rate, such as 0.1")
     add_read_options(parser)
     parser.set_defaults(run=score)
 
@@ -60,7 +57,7 @@ def train(args: argparse.Namespace) -> None:
 
     settings = overrides(args)
     Settings.resolve(**settings)  # a slip is reported before the libraries load
-    _check_output(args.out, args.data, args.anomalies, args.false_alarms)
+    _check_outputs(args, args.data, args.anomalies, args.false_alarms)
 
     from lgkde.detector import LGKDE
     from lgkde.readers import read_graphs
@@ -71,18 +68,28 @@ def train(args: argparse.Namespace) -> None:
     detector.save(args.out)
     print(detector.summary())
     log.info("Saved the model as %s", args.out)
+    if args.report:
+        from lgkde.report.training import write_training_report
+
+        write_training_report(detector, args.report, args.out.name, graphs)
+        log.info("Wrote the report %s", args.report)
 
 
 def score(args: argparse.Namespace) -> None:
-    from lgkde.scores import check_score_path, write_scores
+    from lgkde.fdr import check_rate
+    from lgkde.scores import check_score_path
 
     check_score_path(args.out)
-    _check_output(args.out, args.data, args.model)
-    counts: Counter[str] = Counter()
-    write_scores(_counted(load_model(args).score_shards(args.data, **read_options(args)), counts), args.out)
+    _check_outputs(args, args.data, args.model)
+    if args.fdr is not None:
+        check_rate(args.fdr)
+
+    from lgkde.drops import score_drop
+
+    counts = score_drop(load_model(args), args.data, args.out, args.report, args.fdr, **read_options(args))
     log.info(
         f"Scored {counts['scored']:,} graphs, flagged {counts['flagged']:,} and rejected {counts['rejected']:,}: %s",
-        args.out,
+        " and ".join(str(path) for path in (args.out, args.report) if path),
     )
 
 
@@ -117,19 +124,15 @@ def evaluate(args: argparse.Namespace) -> None:
         print(f"{title}: " + (f"undefined (no {absent} graphs)" if result[key] is None else f"{result[key]:.4f}"))
 
 
-def _check_output(output: Path, *inputs: str | None) -> None:
-    if output.is_dir():
-        raise InputError(f"--out {output} is a folder: name a file")
-    if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"--out {output} would overwrite an input: name another file")
-
-
-def _counted(frames: Iterable["pd.DataFrame"], counts: Counter[str]) -> Iterator["pd.DataFrame"]:
-    """Pass tables of scores on, with a running count and a progress bar."""
-    from tqdm import tqdm
-
-    with tqdm(desc="Graphs", unit="graph", delay=2, leave=False, disable=None) as bar:
-        for frame in frames:
-            counts.update(frame["status"].value_counts().to_dict(), flagged=int(frame["is_anomaly"].sum()))
-            bar.update(len(frame))
-            yield frame
+def _check_outputs(args: argparse.Namespace, *inputs: str | None) -> None:
+    if args.report and args.report.resolve() == args.out.resolve():
+        raise InputError(f"--out and --report both name {args.out}: name two files")
+    for option, output in (("--out", args.out), ("--report", args.report)):
+        if output and output.is_dir():
+            raise InputError(f"{option} {output} is a folder: name a file")
+        if (
+            output
+            and output.exists()
+            and any(path and Path(path).exists() and output.samefile(path) for path in inputs)
+        ):
+            raise InputError(f"{option} {output} would overwrite an input: name another file")

@@ -1,0 +1,236 @@
+"""Explain scores, in full for single graphs and in a line for each flagged row."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lgkde.errors import InputError, listing
+from lgkde.explain.findings import NOWHERE, RARE, Finding, Floats, Norms
+from lgkde.explain.parts import Parts
+from lgkde.explain.surroundings import Surroundings
+from lgkde.graphs import Graphs
+from lgkde.model.batch import Batch
+from lgkde.model.density import Assessment, chunks, joined
+from lgkde.model.node_density import NodeDensity
+from lgkde.model.views import node_views
+from lgkde.model_file import Learned
+
+NEAREST = 5
+FINDINGS, SHORT_FINDINGS = 8, 3
+SAMPLE_COST = 400_000  # nodes and edge rows of the references in which surroundings are counted
+SETS = ("label rare", "label absent")  # for these findings, the whole set of subjects makes the kind
+
+# The log odds that a node or an edge is the fault, fitted to edits planted in NCI1 and AIDS: the weights of its
+# misfit, of the encoder's logits and of the distances to training nodes, and a constant.
+NODE_WEIGHTS = (0.6, 0.4, 0.6, 0.0)
+EDGE_WEIGHTS = (0.55, 0.5, 0.9, -3.0)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why one graph got its score.
+
+    Attributes:
+        graph: its position in `parts`.
+        nodes, edges: the weight of evidence against each of its nodes and distinct edges.
+        nearest: positions among the references, with their distances.
+        views: each view's share of the squared distance to the nearest references.
+        score_parts: the terms that add up to the score.
+    """
+
+    parts: Parts
+    graph: int
+    findings: list[Finding]
+    nodes: Floats
+    edges: Floats
+    nearest: list[tuple[int, float]]
+    views: dict[str, float]
+    score_parts: dict[str, float]
+
+    def suspects(self, most: int = 3) -> list[str]:
+        """Name the most suspect nodes, leaving out those far behind the first."""
+        top, start = np.argsort(-self.nodes, kind="stable")[:most], self.parts.nodes_of(self.graph).start
+        return [self.parts.node_name(start + node) for node in top if self.nodes[node] >= self.nodes.max() / 3]
+
+
+class Explainer:
+    """Explains one model's scores. What it counts in the references is counted on first need, and kept."""
+
+    _made: "WeakKeyDictionary[Learned, Explainer]" = WeakKeyDictionary()
+
+    def __init__(self, learned: Learned) -> None:
+        self.model, self.schema = learned.model, learned.schema
+        self.references = Parts(learned.references, self.schema)
+        self.norms = Norms(self.references, self.model.copies.double().cpu().numpy())
+
+    @classmethod
+    def of(cls, learned: Learned) -> "Explainer":
+        if learned not in cls._made:
+            cls._made[learned] = cls(learned)
+        return cls._made[learned]
+
+    def explain(self, graphs: Graphs) -> Iterator[Explanation]:
+        """Explain sound, conformed graphs, in order."""
+        for cut in chunks(graphs, self.model.device):
+            yield from self._explain(Parts(graphs[cut], self.schema))
+
+    def short_forms(self, graphs: Graphs) -> tuple[list[str], list[str]]:
+        """Return each graph's explanation in a line, and its kind: a code that graphs with the same fault share."""
+        found = self.norms.findings(Parts(graphs, self.schema), SHORT_FINDINGS)
+        lines = [". ".join(finding.text for finding in findings) for findings in found]
+        kinds = [_kind(findings) if findings else "" for findings in found]
+        # Only where counting finds nothing is the model asked again.
+        plain = np.flatnonzero([not findings for findings in found])
+        for graph, why in zip(plain, self.explain(graphs[plain]), strict=True):
+            nearest = self.references.graphs.ids[why.nearest[0][0]]
+            lines[graph] = f"Most unusual at {listing(why.suspects())}. The nearest normal graph is {nearest}"
+            kinds[graph] = _code(["near", nearest])
+        return lines, kinds
+
+    def as_json(self, why: Explanation) -> dict[str, Any]:
+        parts, references, copies = why.parts, self.references.graphs, self.model.copies.tolist()
+        own, edges = parts.nodes_of(why.graph), parts.edges_of(why.graph)
+        nodes = {"node_id": parts.node_ids(own), "score": _shares(why.nodes)}
+        links = {end: parts.node_ids(getattr(parts, end)[edges]) for end in ("source", "target")}
+        links["score"] = _shares(why.edges)
+        if self.schema.node_categories:
+            nodes["label"] = [parts.node_words[code] for code in parts.node_labels[own]]
+        if self.schema.edge_categories:
+            links["label"] = [parts.edge_words[code] for code in parts.edge_labels[edges]]
+        return {
+            "statements": [finding.text for finding in why.findings],
+            "nodes": _ranked(nodes),
+            "edges": _ranked(links),
+            "nearest": [
+                {"graph_id": references.ids[place], "distance": distance, "copies": round(copies[place])}
+                for place, distance in why.nearest
+            ],
+            "views": why.views,
+            "score_parts": why.score_parts,
+        }
+
+    @torch.no_grad()
+    def _explain(self, parts: Parts) -> Iterator[Explanation]:
+        model, graphs = self.model, parts.graphs
+        found, findings = model.assess(graphs), self.norms.findings(parts, FINDINGS)
+        nodes, edges = self._evidence(model.encoding(graphs), found, [f for own in findings for f in own])
+
+        nearest = found.squared.topk(min(NEAREST, found.squared.shape[1]), largest=False).indices
+        gaps = [model.metric.view_distances(found.embedding, model.references[column]) for column in nearest.T]
+        by_view = torch.stack([torch.stack(list(gap.values())) for gap in gaps]).double().cpu().numpy()  # [K, V, G]
+        distances, places = np.sqrt(by_view.clip(0).sum(1)).T.tolist(), nearest.tolist()
+        score_parts = {name: part.tolist() for name, part in found.parts.items() if part.any()}
+        for graph in range(len(graphs)):
+            views = zip(gaps[0], _shares(by_view[:, :, graph].clip(0).sum(0)), strict=True)
+            yield Explanation(
+                parts,
+                graph,
+                findings[graph],
+                nodes[parts.nodes_of(graph)],
+                edges[parts.edges_of(graph)],
+                sorted(zip(places[graph], distances[graph], strict=True), key=lambda pair: pair[1]),
+                dict(sorted(views, key=lambda pair: -pair[1])),
+                {name: values[graph] for name, values in score_parts.items()},
+            )
+
+    def _evidence(self, batch: Batch, found: Assessment, findings: list[Finding]) -> tuple[Floats, Floats]:
+        """Weigh the evidence against each node and each edge, as log(1 + odds). A node takes part of its edges'."""
+        settings, misfit = self.model.settings, self._surroundings.misfit(batch)
+        logits = found.node_logits if settings.contrast_weight else torch.zeros_like(found.node_logits)  # untrained
+        distances = found.node_distances if settings.node_weight else self._node_density(self._points(batch))
+        ends = torch.stack([batch.source, batch.target])
+
+        def weigh(weights: tuple[float, ...], *terms: Tensor) -> Tensor:
+            return sum((weight * term.double() for weight, term in zip(weights, terms, strict=False)), weights[-1])  # type: ignore[return-value]
+
+        nodes = (weigh(NODE_WEIGHTS, misfit.labels, logits, distances) + misfit.commonness).cpu().numpy()
+        edges = weigh(EDGE_WEIGHTS, misfit.edges, logits[ends].sum(0), distances[ends].sum(0)).cpu().numpy()
+        for finding in findings:
+            for odds, row in ((nodes, finding.node), (edges, finding.edge)):
+                if row != NOWHERE:
+                    odds[row] = np.logaddexp(odds[row], np.log(RARE / max(finding.rarity, 1e-30)))
+        pairs = ends.cpu().numpy()
+        taken = edges + nodes[pairs] - np.logaddexp(*nodes[pairs])
+        np.logaddexp.at(nodes, pairs.ravel(), taken.ravel())
+        return np.logaddexp(0, nodes), np.logaddexp(0, edges)
+
+    @cached_property
+    def _sample(self) -> Batch:
+        """The first references, which are in random order."""
+        graphs = self.references.graphs
+        count = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
+        return self.model.encoding(graphs[: int(count)])
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self._sample)
+
+    @cached_property
+    def _node_density(self) -> NodeDensity:
+        """A stand-in for a model that scores without one."""
+        density = NodeDensity()
+        density.fit(self._points(self._sample), self._sample.graph, self.model.settings.reference_nodes)
+        return density
+
+    def _points(self, batch: Batch) -> Tensor:
+        return joined(self.model.metric.scale(node_views(batch)))
+
+
+def with_explanations(scores: pd.DataFrame, graphs: Graphs, learned: Learned) -> pd.DataFrame:
+    """Add `explanation` and `kind` to the flagged rows of conformed graphs' scores."""
+    flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
+    columns = np.full((2, len(scores)), "", object)
+    if len(flagged):
+        columns[:, flagged] = Explainer.of(learned).short_forms(graphs[flagged])
+    return scores.assign(explanation=pd.array(columns[0], "str"), kind=pd.array(columns[1], "str"))
+
+
+def explain_one(scores: pd.DataFrame, graph: Graphs, learned: Learned) -> dict[str, Any]:
+    """Return one conformed graph's row of scores and its explanation, as plain data for JSON."""
+    row = {name: None if pd.isna(value) else value for name, value in scores.to_dict("records")[0].items()}
+    if not graph.sound[0]:
+        return row | {"statements": [], "nodes": [], "edges": [], "nearest": [], "views": {}, "score_parts": {}}
+    explainer = Explainer.of(learned)
+    return row | explainer.as_json(next(explainer.explain(graph)))
+
+
+def find_graph(shards: Iterator[Graphs], graph_id: object) -> Graphs:
+    """Return the first graph with this id, or the only graph if the id is None."""
+    examples: list[str] = []
+    for shard in shards:
+        if graph_id is None:
+            if len(shard) == 1 and next(shards, None) is None:
+                return shard
+            raise InputError(f"there are several graphs: name the one to explain, such as {listing(shard.ids[:3])}")
+        if len(matches := np.flatnonzero(shard.ids == str(graph_id))):
+            return shard[matches[:1]]
+        examples = examples or shard.ids[:3].tolist()
+    raise InputError(f"no graph has the id {str(graph_id)!r}; the first ids are {listing(examples)}")
+
+
+def _kind(findings: list[Finding]) -> str:
+    first = findings[0]
+    alike = [f for f in findings if f.kind == first.kind] if first.kind in SETS else [first]
+    return _code([first.kind, *sorted(finding.subject for finding in alike)])
+
+
+def _code(words: list[str]) -> str:
+    """A letter comes first, so that no spreadsheet reads the code as a number."""
+    return "k" + hashlib.blake2b("\0".join(words).encode(errors="replace"), digest_size=5).hexdigest()
+
+
+def _shares(weights: Floats) -> list[float]:
+    return (weights / (weights.sum() or 1)).tolist()
+
+
+def _ranked(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return sorted(rows, key=lambda row: -row["score"])

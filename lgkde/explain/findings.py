@@ -1,0 +1,214 @@
+"""Find what is rare, extreme or absent in graphs, by counting in the model's normal graphs.
+
+A finding's rarity estimates the share of normal graphs that would give as strong a one. All the counting is done on
+whole arrays; only the few findings that are kept are put in words.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lgkde.explain.measures import LABELS, LINKS, Measure, link_ends, link_name, measures, number
+from lgkde.explain.parts import Integers, Parts, label_name
+
+Floats = NDArray[np.float64]
+
+RARE = 0.01  # of normal graphs
+LEAST_GRAPHS = 10  # a range or a habit is stated only if this many normal graphs show it
+MOST_ALIKE = 4  # findings of one kind in one graph
+NOWHERE = -1
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One difference from normal graphs.
+
+    Attributes:
+        kind: the measure and the way in which it differs, such as "label rare" or "nodes high".
+        subject: what it is about, in words that do not depend on the graph.
+        node, edge: where it is, as numbers in `Parts`, or NOWHERE.
+    """
+
+    kind: str
+    subject: str
+    text: str
+    rarity: float
+    node: int
+    edge: int
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """K findings of one kind, before they are put in words. `words` gives the k-th one's subject and text."""
+
+    kind: str
+    graph: Integers
+    rarity: Floats
+    of: str
+    rows: Integers
+    words: Callable[[int], tuple[str, str]]
+
+
+class Observed:
+    """A measure reduced to one entry for each key in each graph, with its least and greatest value and their rows."""
+
+    def __init__(self, measure: Measure, parts: Parts) -> None:
+        owners = {"graph": np.arange(len(parts.graphs)), "node": parts.node_graph, "edge": parts.edge_graph}[measure.of]
+        distinct, dense = np.unique(measure.keys, return_inverse=True)
+        cells = owners * len(distinct) + dense
+        values = np.zeros(len(cells)) if measure.values is None else measure.values
+        order = cells.argsort(kind="stable") if measure.summed else np.lexsort((values, cells))
+        starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+        self.rows = {"low": order[starts], "high": order[np.append(starts, len(order))[1:] - 1]}
+        self.graph, self.keys = owners[self.rows["low"]], measure.keys[self.rows["low"]]
+        self.values = {side: values[rows] for side, rows in self.rows.items()}
+        if measure.summed:
+            self.values = dict.fromkeys(self.rows, np.add.reduceat(values[order], starts))
+
+
+class Norm:
+    """One measure over the normal graphs: how many have each key, and with what values."""
+
+    def __init__(self, seen: Observed, copies: Floats) -> None:
+        self.total = float(copies.sum())
+        self.keys, dense = np.unique(seen.keys, return_inverse=True)
+        self.counts = np.bincount(dense, copies[seen.graph], len(self.keys))
+        # Good and Turing's estimate of how many normal graphs would have a key that all the others lack.
+        self.novel = len(np.unique(seen.graph[self.counts[dense] == 1]))
+        self.starts = np.append(0, np.cumsum(np.bincount(dense, minlength=len(self.keys))))
+        self.sorted, self.before = {}, {}
+        for side, values in seen.values.items():
+            order = np.lexsort((values, dense))
+            self.sorted[side] = _pairs(dense[order], values[order])
+            self.before[side] = np.append(0, np.cumsum(copies[seen.graph[order]]))
+
+    def find(self, keys: Integers) -> tuple[Integers, Floats]:
+        """Return each key's place, and how many normal graphs have it."""
+        place = np.searchsorted(self.keys, keys)
+        return place, np.append(self.counts, 0)[place] * (np.append(self.keys, -1)[place] == keys)
+
+    def compare(self, measure: Measure, seen: Observed) -> Iterator[Candidates]:
+        place, having = self.find(seen.keys)
+        if measure.summed or measure.values is None:
+            rare = np.flatnonzero(having <= RARE * self.total)
+            rows, counts = seen.rows["low"][rare], having[rare]
+
+            def words(k: int) -> tuple[str, str]:
+                share = f"only {counts[k]:,.0f}" if counts[k] else "none"
+                text = f"{measure.says(rows[k], None)} here, and in {share} of {self.total:,.0f} normal graphs"
+                return measure.subject(rows[k]), text
+
+            # A link that is new to a graph is less news where normal graphs often have new links; a label is news.
+            novel = 0 if measure.name == LABELS else self.novel
+            rarity = measure.weight * (counts + novel + 0.1) / self.total
+            yield Candidates(f"{measure.name} rare", seen.graph[rare], rarity, measure.of, rows, words)
+        if measure.values is not None:
+            known = np.flatnonzero(having >= LEAST_GRAPHS)
+            yield from (self._extremes(measure, seen, side, known, place[known]) for side in ("high", "low"))
+
+    def _extremes(self, measure: Measure, seen: Observed, side: str, known: Integers, place: Integers) -> Candidates:
+        values, before, having = seen.values[side][known], self.before[side], self.counts[place]
+        low, high = self.sorted["low"].imag[self.starts[place]], self.sorted["high"].imag[self.starts[place + 1] - 1]
+        at = before[np.searchsorted(self.sorted[side], _pairs(place, values), "left" if side == "high" else "right")]
+        as_far = before[self.starts[place + 1]] - at if side == "high" else at - before[self.starts[place]]
+        with np.errstate(over="ignore"):
+            excess = np.maximum(values - high if side == "high" else low - values, 0)
+            excess /= np.maximum(high - low, np.maximum(0.1 * np.abs(high), 1e-9))
+            rarity = measure.weight * (as_far + 1) / (having + 1) / (1 + 4 * excess)
+        kept = np.flatnonzero(as_far <= RARE * having)
+        rows = seen.rows[side][known[kept]]
+
+        def words(k: int) -> tuple[str, str]:
+            entry = kept[k]
+            least, most = number(low[entry]), number(high[entry])
+            normal = f"normal is {least}" + (f" to {most}" if most != least else "")
+            if as_far[entry]:
+                normal = f"only {as_far[entry]:,.0f} of {having[entry]:,.0f} normal graphs go as {side}"
+            return measure.subject(rows[k]), f"{measure.says(rows[k], values[entry])}; {normal}"
+
+        return Candidates(f"{measure.name} {side}", seen.graph[known[kept]], rarity[kept], measure.of, rows, words)
+
+
+class Norms:
+    """Every measure over a model's reference graphs, each counted as often as training had it."""
+
+    def __init__(self, references: Parts, copies: Floats) -> None:
+        self.events = references.are_events()
+        self.norms = {m.name: Norm(Observed(m, references), copies) for m in measures(references, self.events)}
+
+    def findings(self, parts: Parts, most: int) -> list[list[Finding]]:
+        """Return each graph's strongest findings, the strongest first."""
+        seen, groups = {}, []
+        for measure in measures(parts, self.events):
+            seen[measure.name] = Observed(measure, parts)
+            groups += self.norms[measure.name].compare(measure, seen[measure.name])
+        if LABELS in seen:
+            groups += [self._absent_labels(parts, seen[LABELS]), self._absent_links(parts, seen[LABELS], seen[LINKS])]
+
+        best = [_strongest(group.graph, group.rarity, MOST_ALIKE) for group in groups]
+        which, entry = np.repeat(np.arange(len(groups)), list(map(len, best))), np.concatenate(best)
+        graph = np.concatenate([group.graph[kept] for group, kept in zip(groups, best, strict=True)])
+        rarity = np.concatenate([group.rarity[kept] for group, kept in zip(groups, best, strict=True)])
+        found: list[list[Finding]] = [[] for _ in range(len(parts.graphs))]
+        for chosen in _strongest(graph, rarity, most).tolist():
+            group, k = groups[which[chosen]], entry[chosen]
+            node, edge = (int(group.rows[k]) if group.of == of else NOWHERE for of in ("node", "edge"))
+            found[graph[chosen]].append(Finding(group.kind, *group.words(k), float(rarity[chosen]), node, edge))
+        return found
+
+    def _absent_labels(self, parts: Parts, labels: Observed) -> Candidates:
+        """Labels that nearly every normal graph has."""
+        norm, graphs = self.norms[LABELS], len(parts.graphs)
+        usual = np.flatnonzero((norm.counts >= (1 - RARE) * norm.total) & (norm.total >= LEAST_GRAPHS))
+        graph, place = np.repeat(np.arange(graphs), len(usual)), np.tile(usual, graphs)
+        absent = ~np.isin(_pairs(graph, norm.keys[place]), _pairs(labels.graph, labels.keys))
+        graph, place = graph[absent], place[absent]
+
+        def words(k: int) -> tuple[str, str]:
+            name = label_name(parts.node_words[norm.keys[place[k]]])
+            return name, f"{name} is missing; {_nearly_all(norm.counts[place[k]], norm.total)} have it"
+
+        rarity = 0.1 * (norm.total - norm.counts[place] + 1) / norm.total
+        return Candidates("label absent", graph, rarity, "graph", graph, words)
+
+    def _absent_links(self, parts: Parts, labels: Observed, links: Observed) -> Candidates:
+        """Links that nearly every normal graph with their source's label has; either end's, if undirected."""
+        norm, ends = self.norms[LINKS], link_ends(self.norms[LINKS].keys)[: 1 if parts.schema.directed else 2]
+        place, owner = np.tile(np.arange(len(norm.keys)), len(ends)), np.concatenate(ends)
+        having = self.norms[LABELS].find(owner)[1]
+        usual = (norm.counts[place] >= (1 - RARE) * having) & (having >= LEAST_GRAPHS)
+        owner, place = np.unique(np.stack([owner[usual], place[usual]]), axis=1)
+
+        first, last = (np.searchsorted(owner, labels.keys, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        entry = np.repeat(np.arange(len(first)), last - first)
+        place = place[first[entry] + np.arange(len(entry)) - np.searchsorted(entry, entry)]
+        absent = ~np.isin(_pairs(labels.graph[entry], norm.keys[place]), _pairs(links.graph, links.keys))
+        entry, place = entry[absent], place[absent]
+        having = self.norms[LABELS].find(labels.keys[entry])[1]
+
+        def words(k: int) -> tuple[str, str]:
+            link, label = (
+                link_name(parts, int(norm.keys[place[k]])),
+                label_name(parts.node_words[labels.keys[entry[k]]]),
+            )
+            return link, f"{link} is missing; {_nearly_all(norm.counts[place[k]], having[k])} with {label} have it"
+
+        rarity = (having - norm.counts[place] + 1) / (having + 1)
+        return Candidates("link absent", labels.graph[entry], rarity, "node", labels.rows["low"][entry], words)
+
+
+def _nearly_all(some: float, total: float) -> str:
+    return f"{'all' if some == total else f'{some:,.0f} of'} {total:,.0f} normal graphs"
+
+
+def _pairs(first: NDArray, second: NDArray) -> NDArray[np.complex128]:
+    """Pack pairs as complex numbers, which numpy sorts and searches by the first and then by the second."""
+    return first + 1j * second
+
+
+def _strongest(graph: Integers, rarity: Floats, most: int) -> Integers:
+    """Return the positions of each graph's `most` least rarities, in order."""
+    order = np.lexsort((rarity, graph))
+    return order[np.arange(len(order)) - np.searchsorted(graph[order], graph[order]) < most]

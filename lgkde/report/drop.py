@@ -1,0 +1,117 @@
+"""The report of a scored drop, gathered while its shards stream past. Its memory and its page are bounded."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lgkde.detector import LGKDE
+from lgkde.fdr import Discoveries
+from lgkde.graphs import Graphs, concatenate
+from lgkde.report import plots
+from lgkde.report.cases import cases
+from lgkde.report.page import write_page
+
+ROWS = 2000  # graphs in the table
+LISTED_KINDS = 300
+DRAWN = 8  # the largest kinds, and as many of the most abnormal
+CANDIDATES = 5 * DRAWN  # likewise, while the drop's largest kinds are not known yet
+MOST_KINDS = 50_000
+REASONS = 20
+LONGEST = 400  # characters in a cell
+SCORE = "anomaly_score"
+COLUMNS = ["graph_id", SCORE, "p_value", "is_anomaly", "unseen_labels", "explanation", "kind"]
+
+
+class DropReport:
+    """Give it each shard's scores, from `score(graphs, explain=True)`, and the graphs to draw; then `write` it."""
+
+    def __init__(self, detector: LGKDE) -> None:
+        self.detector, self.axis = detector, plots.ScoreAxis(detector.calibration_)
+        self.counts: Counter[str] = Counter()
+        self._bins: Counter[int] = Counter()
+        self._rejections: dict[str, tuple[int, list[str]]] = {}
+        self._rows = self._kinds = self._examples = pd.DataFrame()
+        self._graphs: list[Graphs] = []
+
+    def add(self, scores: pd.DataFrame) -> None:
+        """Count a shard's scores, with their final flags."""
+        sound = scores["status"] == "scored"
+        scored = scores.loc[sound, COLUMNS].astype({"is_anomaly": bool})
+        flagged = scored[scored["is_anomaly"]]
+        unseen = int((scored["unseen_labels"] != "").sum())
+        self.counts.update(scored=len(scored), flagged=len(flagged), rejected=int((~sound).sum()), unseen=unseen)
+        self._bins += self.axis.bins(scored[SCORE].to_numpy())
+        self._rows = pd.concat([self._rows, scored.nlargest(ROWS, SCORE)]).nlargest(ROWS, SCORE)
+        self._kinds = _by_kind(pd.concat([self._kinds, flagged.assign(graphs=1)]))
+        if len(self._kinds) > MOST_KINDS:
+            self._kinds = _leading(self._kinds, MOST_KINDS // 2)
+            self.counts["forgotten"] = 1
+        for reason, graph_id in scores.loc[~sound, ["reason", "graph_id"]].itertuples(index=False):
+            if reason not in self._rejections and len(self._rejections) >= REASONS:
+                reason = "other reasons"
+            count, examples = self._rejections.get(reason, (0, []))
+            self._rejections[reason] = count + 1, [*examples, graph_id][:3]
+
+    def add_examples(self, graphs: Graphs, examples: pd.DataFrame) -> None:
+        """Keep what `choose_examples` returned for a shard, as long as it may yet be drawn."""
+        if len(graphs):
+            joined, graphs = pd.concat([self._examples, examples]), concatenate([*self._graphs, graphs])
+            self._examples = _leading(_by_kind(joined.assign(position=range(len(joined)))), CANDIDATES)
+            self._graphs = [graphs[self._examples["position"].to_numpy()]]
+
+    def write(
+        self, path: str | Path, name: str, record: Mapping[str, Any] | None = None, fdr: Discoveries | None = None
+    ) -> None:
+        """Write the page. `record` is the pipeline's record of the drop, with its validation and drift."""
+        kinds, shown = self._kinds, []
+        if len(self._examples) and len(kinds):
+            examples = self._examples.assign(position=range(len(self._examples)))
+            examples = examples[examples["kind"].isin(kinds["kind"])]
+            sizes = examples["kind"].map(kinds.set_index("kind")["graphs"])
+            drawn = _leading(examples.assign(graphs=sizes), DRAWN)
+            graphs = self.detector.conform(self._graphs[0][drawn["position"].to_numpy()])
+            shown = [row | case for row, case in zip(_records(drawn), cases(self.detector, graphs), strict=True)]
+        calibration = self.detector.calibration_
+        write_page(
+            path,
+            "drop.html",
+            name=name,
+            record=record or {},
+            fdr=fdr,
+            counts=self.counts,
+            calibration=calibration,
+            plot=plots.scores(calibration, self._bins) if self._bins else "",
+            kind_count=len(kinds),
+            kinds=_records(_leading(kinds, LISTED_KINDS // 2)) if len(kinds) else [],
+            cases=shown,
+            rows=_records(self._rows),
+            rejections=self._rejections,
+        )
+
+
+def choose_examples(graphs: Graphs, scores: pd.DataFrame) -> tuple[Graphs, pd.DataFrame]:
+    """Return the most abnormal graph of each leading kind in a shard, with its row and its kind's size."""
+    rows = scores[COLUMNS].assign(graphs=1, position=np.arange(len(scores)))
+    examples = _leading(_by_kind(rows[rows["kind"] != ""]), CANDIDATES).astype({"is_anomaly": bool})
+    return graphs[examples["position"].to_numpy()], examples
+
+
+def _by_kind(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep each kind's most abnormal row, with the kind's total of `graphs`."""
+    rows = rows.sort_values(SCORE, ascending=False, kind="stable", ignore_index=True)
+    return rows.assign(graphs=rows.groupby("kind")["graphs"].transform("sum")).drop_duplicates("kind")
+
+
+def _leading(kinds: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Keep the `most` largest kinds and as many of the most abnormal others, the largest first."""
+    kinds = kinds.sort_values(["graphs", SCORE], ascending=False, kind="stable", ignore_index=True)
+    return kinds.loc[kinds.index[:most].union(kinds[most:].nlargest(most, SCORE).index)].reset_index(drop=True)
+
+
+def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    cut = {name: rows[name].str[:LONGEST] for name in ("graph_id", "explanation", "unseen_labels") if name in rows}
+    return rows.assign(**cut).to_dict("records")

@@ -1,0 +1,43 @@
+"""Fill the templates. Every value is escaped, and a page may load nothing and run no script but its own."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from lgkde.errors import listing
+from lgkde.files import whole_file
+
+_templates = Environment(
+    loader=PackageLoader("lgkde.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "n": "{:,.0f}".format,
+    "g": "{:.4g}".format,
+    "p": "{:.2g}".format,
+    "percent": lambda share: f"{100 * share:.3g}%",
+    "listing": listing,
+}
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(values)
+
+
+def write_page(path: str | Path, template: str, **values: Any) -> None:
+    """Write a page whole or not at all."""
+    script = render("tables.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    page = render(template, script=Markup(script), script_hash=digest, written=written, **values)
+    with whole_file(path) as partial:
+        partial.write_bytes(page.encode(errors="replace"))
