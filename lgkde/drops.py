@@ -12,6 +12,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from lgkde.detector import LGKDE
+from lgkde.drift import DriftCheck
 from lgkde.fdr import discover
 from lgkde.readers import read_shards
 from lgkde.scores import write_scores
@@ -29,7 +30,7 @@ def score_drop(
 ) -> Counter[str]:
     """Do what `lgkde score` does, and return the counts of `scored`, `flagged` and `rejected` graphs."""
     counts: Counter[str] = Counter()
-    page = discoveries = None
+    page, discoveries, drift = None, None, DriftCheck(detector.calibration_)
     if report:
         from lgkde.report.drop import DropReport, choose_examples
 
@@ -41,7 +42,8 @@ def score_drop(
                 graphs = detector.conform(shard)
                 scores = detector.score(graphs, explain=True)
                 if page:
-                    page.add_examples(*choose_examples(graphs, scores))
+                    page.add_examples(*choose_examples(graphs, scores, detector.threshold_))
+                    drift.add(scores.assign(nodes=graphs.node_counts, edges=graphs.edge_counts))
                 bar.update(len(scores))
                 yield scores
 
@@ -65,5 +67,5 @@ def score_drop(
         log.log(logging.WARNING if discoveries.too_small else logging.INFO, "%s", discoveries.note)
     if page and report:
         name = Path(source).resolve().name if isinstance(source, str | PathLike) else Path(out).stem
-        page.write(report, name, fdr=discoveries)
+        page.write(report, name, {"drift": drift.assess()}, discoveries)
     return counts

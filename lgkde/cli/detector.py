@@ -128,11 +128,9 @@ def _check_outputs(args: argparse.Namespace, *inputs: str | None) -> None:
     if args.report and args.report.resolve() == args.out.resolve():
         raise InputError(f"--out and --report both name {args.out}: name two files")
     for option, output in (("--out", args.out), ("--report", args.report)):
-        if output and output.is_dir():
+        if not output or not output.exists():
+            continue
+        if output.is_dir():
             raise InputError(f"{option} {output} is a folder: name a file")
-        if (
-            output
-            and output.exists()
-            and any(path and Path(path).exists() and output.samefile(path) for path in inputs)
-        ):
+        if any(path and Path(path).exists() and output.samefile(path) for path in inputs):
             raise InputError(f"{option} {output} would overwrite an input: name another file")

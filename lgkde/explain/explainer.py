@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lgkde.errors import InputError, listing
-from lgkde.explain.findings import NOWHERE, RARE, Finding, Floats, Norms
+from lgkde.explain.findings import LABEL_KINDS, Finding, Floats, Norms, statements
 from lgkde.explain.parts import Parts
 from lgkde.explain.surroundings import Surroundings
 from lgkde.graphs import Graphs
@@ -24,14 +24,16 @@ from lgkde.model.views import node_views
 from lgkde.model_file import Learned
 
 NEAREST = 5
-FINDINGS, SHORT_FINDINGS = 8, 3
+FINDINGS, SHORT_FINDINGS, SHORT_STATEMENTS = 12, 6, 2
+SEPARATOR = " | "
 SAMPLE_COST = 400_000  # nodes and edge rows of the references in which surroundings are counted
-SETS = ("label rare", "label absent")  # for these findings, the whole set of subjects makes the kind
+SAME_KIND = {"edges high": "nodes high", "edges low": "nodes low"}
 
 # The log odds that a node or an edge is the fault, fitted to edits planted in NCI1 and AIDS: the weights of its
 # misfit, of the encoder's logits and of the distances to training nodes, and a constant.
 NODE_WEIGHTS = (0.6, 0.4, 0.6, 0.0)
 EDGE_WEIGHTS = (0.55, 0.5, 0.9, -3.0)
+DECISIVE = 1e-4  # a finding this rare makes even odds by itself
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Explanation:
 class Explainer:
     """Explains one model's scores. What it counts in the references is counted on first need, and kept."""
 
-    _made: "WeakKeyDictionary[Learned, Explainer]" = WeakKeyDictionary()
+    _made: ClassVar[WeakKeyDictionary[Learned, "Explainer"]] = WeakKeyDictionary()
 
     def __init__(self, learned: Learned) -> None:
         self.model, self.schema = learned.model, learned.schema
@@ -85,13 +87,13 @@ class Explainer:
     def short_forms(self, graphs: Graphs) -> tuple[list[str], list[str]]:
         """Return each graph's explanation in a line, and its kind: a code that graphs with the same fault share."""
         found = self.norms.findings(Parts(graphs, self.schema), SHORT_FINDINGS)
-        lines = [". ".join(finding.text for finding in findings) for findings in found]
+        lines = [SEPARATOR.join(statements(findings)[:SHORT_STATEMENTS]) for findings in found]
         kinds = [_kind(findings) if findings else "" for findings in found]
         # Only where counting finds nothing is the model asked again.
         plain = np.flatnonzero([not findings for findings in found])
         for graph, why in zip(plain, self.explain(graphs[plain]), strict=True):
             nearest = self.references.graphs.ids[why.nearest[0][0]]
-            lines[graph] = f"Most unusual at {listing(why.suspects())}. The nearest normal graph is {nearest}"
+            lines[graph] = f"most unusual at {listing(why.suspects())}{SEPARATOR}nearest normal graph: {nearest}"
             kinds[graph] = _code(["near", nearest])
         return lines, kinds
 
@@ -106,7 +108,7 @@ class Explainer:
         if self.schema.edge_categories:
             links["label"] = [parts.edge_words[code] for code in parts.edge_labels[edges]]
         return {
-            "statements": [finding.text for finding in why.findings],
+            "statements": statements(why.findings),
             "nodes": _ranked(nodes),
             "edges": _ranked(links),
             "nearest": [
@@ -154,9 +156,12 @@ class Explainer:
         nodes = (weigh(NODE_WEIGHTS, misfit.labels, logits, distances) + misfit.commonness).cpu().numpy()
         edges = weigh(EDGE_WEIGHTS, misfit.edges, logits[ends].sum(0), distances[ends].sum(0)).cpu().numpy()
         for finding in findings:
-            for odds, row in ((nodes, finding.node), (edges, finding.edge)):
-                if row != NOWHERE:
-                    odds[row] = np.logaddexp(odds[row], np.log(RARE / max(finding.rarity, 1e-30)))
+            if len(rows := finding.rows):  # it raises the odds of what it points at, by how rare it is
+                odds, strength = (
+                    nodes if finding.of == "node" else edges,
+                    DECISIVE / max(finding.rarity, 1e-30) / len(rows),
+                )
+                odds[rows] = np.logaddexp(odds[rows], np.logaddexp(0, odds[rows]) + np.log(strength))
         pairs = ends.cpu().numpy()
         taken = edges + nodes[pairs] - np.logaddexp(*nodes[pairs])
         np.logaddexp.at(nodes, pairs.ravel(), taken.ravel())
@@ -217,9 +222,11 @@ def find_graph(shards: Iterator[Graphs], graph_id: object) -> Graphs:
 
 
 def _kind(findings: list[Finding]) -> str:
+    """A kind is the leading finding without its numbers, or the set of labels that are equally new or missing."""
     first = findings[0]
-    alike = [f for f in findings if f.kind == first.kind] if first.kind in SETS else [first]
-    return _code([first.kind, *sorted(finding.subject for finding in alike)])
+    tied = [f for f in findings if (f.kind, f.rarity) == (first.kind, first.rarity)]
+    alike = tied if first.kind in LABEL_KINDS else [first]
+    return _code([SAME_KIND.get(first.kind, first.kind), *sorted(finding.subject for finding in alike)])
 
 
 def _code(words: list[str]) -> str:

@@ -6,19 +6,24 @@ whole arrays; only the few findings that are kept are put in words.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lgkde.errors import listing
 from lgkde.explain.measures import LABELS, LINKS, Measure, link_ends, link_name, measures, number
 from lgkde.explain.parts import Integers, Parts, label_name
 
 Floats = NDArray[np.float64]
+Words = tuple[str, str, Integers]  # a finding's subject, text and rows
 
 RARE = 0.01  # of normal graphs
 LEAST_GRAPHS = 10  # a range or a habit is stated only if this many normal graphs show it
-MOST_ALIKE = 4  # findings of one kind in one graph
-NOWHERE = -1
+MOST_ALIKE = 6  # findings of one kind in one graph
+NOWHERE = np.empty(0, np.int64)
+LABEL_KINDS = (f"{LABELS} rare", f"{LABELS} absent")
+LABEL_WEIGHT = 0.02  # a label that is new or missing outranks the links that come or go with it
 
 
 @dataclass(frozen=True)
@@ -28,27 +33,26 @@ class Finding:
     Attributes:
         kind: the measure and the way in which it differs, such as "label rare" or "nodes high".
         subject: what it is about, in words that do not depend on the graph.
-        node, edge: where it is, as numbers in `Parts`, or NOWHERE.
+        rows, of: the numbers in `Parts` of each "node" or "edge" that it points at, if any.
     """
 
     kind: str
     subject: str
     text: str
+    rows: Integers
+    of: str
     rarity: float
-    node: int
-    edge: int
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """K findings of one kind, before they are put in words. `words` gives the k-th one's subject and text."""
+    """K findings of one kind, before `words` puts the k-th in words."""
 
     kind: str
     graph: Integers
     rarity: Floats
     of: str
-    rows: Integers
-    words: Callable[[int], tuple[str, str]]
+    words: Callable[[int], Words]
 
 
 class Observed:
@@ -61,11 +65,15 @@ class Observed:
         values = np.zeros(len(cells)) if measure.values is None else measure.values
         order = cells.argsort(kind="stable") if measure.summed else np.lexsort((values, cells))
         starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
-        self.rows = {"low": order[starts], "high": order[np.append(starts, len(order))[1:] - 1]}
+        self._order, self._bounds = order, np.append(starts, len(order))
+        self.rows = {"low": order[starts], "high": order[self._bounds[1:] - 1]}
         self.graph, self.keys = owners[self.rows["low"]], measure.keys[self.rows["low"]]
         self.values = {side: values[rows] for side, rows in self.rows.items()}
         if measure.summed:
             self.values = dict.fromkeys(self.rows, np.add.reduceat(values[order], starts))
+
+    def all_rows(self, entry: int) -> Integers:
+        return self._order[self._bounds[entry] : self._bounds[entry + 1]]
 
 
 class Norm:
@@ -95,15 +103,15 @@ class Norm:
             rare = np.flatnonzero(having <= RARE * self.total)
             rows, counts = seen.rows["low"][rare], having[rare]
 
-            def words(k: int) -> tuple[str, str]:
+            def words(k: int) -> Words:
                 share = f"only {counts[k]:,.0f}" if counts[k] else "none"
                 text = f"{measure.says(rows[k], None)} here, and in {share} of {self.total:,.0f} normal graphs"
-                return measure.subject(rows[k]), text
+                return measure.subject(rows[k]), text, seen.all_rows(rare[k])
 
             # A link that is new to a graph is less news where normal graphs often have new links; a label is news.
-            novel = 0 if measure.name == LABELS else self.novel
-            rarity = measure.weight * (counts + novel + 0.1) / self.total
-            yield Candidates(f"{measure.name} rare", seen.graph[rare], rarity, measure.of, rows, words)
+            weight, novel = (LABEL_WEIGHT, 0) if measure.name == LABELS else (measure.weight, self.novel)
+            rarity = weight * (counts + novel + 0.1) / self.total
+            yield Candidates(f"{measure.name} rare", seen.graph[rare], rarity, measure.of, words)
         if measure.values is not None:
             known = np.flatnonzero(having >= LEAST_GRAPHS)
             yield from (self._extremes(measure, seen, side, known, place[known]) for side in ("high", "low"))
@@ -120,15 +128,22 @@ class Norm:
         kept = np.flatnonzero(as_far <= RARE * having)
         rows = seen.rows[side][known[kept]]
 
-        def words(k: int) -> tuple[str, str]:
+        def words(k: int) -> Words:
             entry = kept[k]
             least, most = number(low[entry]), number(high[entry])
             normal = f"normal is {least}" + (f" to {most}" if most != least else "")
+            if measure.summed and having[entry] < self.total:
+                normal = f"normal is at most {most}" if side == "high" else f"{normal} where it occurs"
             if as_far[entry]:
                 normal = f"only {as_far[entry]:,.0f} of {having[entry]:,.0f} normal graphs go as {side}"
-            return measure.subject(rows[k]), f"{measure.says(rows[k], values[entry])}; {normal}"
+            where = (
+                NOWHERE if measure.of == "graph" or (measure.summed and side == "low") else seen.all_rows(known[entry])
+            )
+            if not measure.summed and measure.values is not None:  # rows that tie are equally to blame
+                where = where[measure.values[where] == values[entry]]
+            return measure.subject(rows[k]), f"{measure.says(rows[k], values[entry])}; {normal}", where
 
-        return Candidates(f"{measure.name} {side}", seen.graph[known[kept]], rarity[kept], measure.of, rows, words)
+        return Candidates(f"{measure.name} {side}", seen.graph[known[kept]], rarity[kept], measure.of, words)
 
 
 class Norms:
@@ -154,8 +169,7 @@ class Norms:
         found: list[list[Finding]] = [[] for _ in range(len(parts.graphs))]
         for chosen in _strongest(graph, rarity, most).tolist():
             group, k = groups[which[chosen]], entry[chosen]
-            node, edge = (int(group.rows[k]) if group.of == of else NOWHERE for of in ("node", "edge"))
-            found[graph[chosen]].append(Finding(group.kind, *group.words(k), float(rarity[chosen]), node, edge))
+            found[graph[chosen]].append(Finding(group.kind, *group.words(k), group.of, float(rarity[chosen])))
         return found
 
     def _absent_labels(self, parts: Parts, labels: Observed) -> Candidates:
@@ -166,12 +180,12 @@ class Norms:
         absent = ~np.isin(_pairs(graph, norm.keys[place]), _pairs(labels.graph, labels.keys))
         graph, place = graph[absent], place[absent]
 
-        def words(k: int) -> tuple[str, str]:
+        def words(k: int) -> Words:
             name = label_name(parts.node_words[norm.keys[place[k]]])
-            return name, f"{name} is missing; {_nearly_all(norm.counts[place[k]], norm.total)} have it"
+            return name, f"{name} is missing; {_nearly_all(norm.counts[place[k]], norm.total)} have it", NOWHERE
 
-        rarity = 0.1 * (norm.total - norm.counts[place] + 1) / norm.total
-        return Candidates("label absent", graph, rarity, "graph", graph, words)
+        rarity = LABEL_WEIGHT * (norm.total - norm.counts[place] + 1) / norm.total
+        return Candidates(f"{LABELS} absent", graph, rarity, "graph", words)
 
     def _absent_links(self, parts: Parts, labels: Observed, links: Observed) -> Candidates:
         """Links that nearly every normal graph with their source's label has; either end's, if undirected."""
@@ -188,15 +202,27 @@ class Norms:
         entry, place = entry[absent], place[absent]
         having = self.norms[LABELS].find(labels.keys[entry])[1]
 
-        def words(k: int) -> tuple[str, str]:
-            link, label = (
-                link_name(parts, int(norm.keys[place[k]])),
-                label_name(parts.node_words[labels.keys[entry[k]]]),
-            )
-            return link, f"{link} is missing; {_nearly_all(norm.counts[place[k]], having[k])} with {label} have it"
+        def words(k: int) -> Words:
+            link = link_name(parts, int(norm.keys[place[k]]))
+            label = label_name(parts.node_words[labels.keys[entry[k]]])
+            text = f"{link} is missing; {_nearly_all(norm.counts[place[k]], having[k])} with {label} have it"
+            return link, text, labels.all_rows(entry[k])
 
-        rarity = (having - norm.counts[place] + 1) / (having + 1)
-        return Candidates("link absent", labels.graph[entry], rarity, "node", labels.rows["low"][entry], words)
+        rarity = 0.2 * (having - norm.counts[place] + 1) / (having + 1)
+        return Candidates(f"{LINKS} absent", labels.graph[entry], rarity, "node", words)
+
+
+def statements(findings: list[Finding]) -> list[str]:
+    """Return the findings' texts, with labels of which the same is said in one sentence."""
+    texts = []
+    for predicate, alike in groupby(findings, lambda f: f.text[len(f.subject) if f.kind in LABEL_KINDS else 0 :]):
+        *others, last = alike
+        if others and last.kind in LABEL_KINDS:
+            plural = predicate.replace("occurs", "occur").replace(" is ", " are ").replace("have it", "have each")
+            texts.append(f"{listing(f.subject for f in others)} and {last.subject}{plural}")
+        else:
+            texts.append(last.text)
+    return texts
 
 
 def _nearly_all(some: float, total: float) -> str:

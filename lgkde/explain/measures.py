@@ -26,7 +26,7 @@ class Measure:
         summed: whether a graph's rows with one key add up, as counts do.
         subject: names a row's key in a way that is the same in every graph.
         says: states a row's value, or its presence where that is None.
-        weight: scales the rarity of what is found: a new label outranks the new links that it brings with it.
+        weight: scales the rarity of what is found, so that a cause is stated before its likely effects.
     """
 
     name: str
@@ -43,8 +43,9 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def counted(value: float, noun: str) -> str:
-    return f"{number(value)} {noun}{'' if value == 1 else 's'}"
+def counted(value: float, words: str) -> str:
+    """Put a number before words that have {} where a plural's s goes."""
+    return f"{number(value)} {words.format('' if value == 1 else 's')}"
 
 
 def link_keys(parts: Parts) -> Integers:
@@ -64,11 +65,12 @@ def link_name(parts: Parts, key: int) -> str:
     """Name a kind of edge: `payment → bank`, `C–N (double)`, `a loop on db`."""
     rest, loop = divmod(key, 2)
     ends, label = divmod(rest, RADIX)
-    one, other = (label_name(parts.node_words[code]) for code in divmod(ends, RADIX))
+    one, other = (parts.node_words[code] for code in divmod(ends, RADIX))
     if loop:
-        name = f"a loop on {one or 'a node'}"
+        name = f"a loop on {label_name(one) or 'a node'}"
     else:
         name = f"{one}{' → ' if parts.schema.directed else '–'}{other}" if one else "an edge"
+        name = f"the link {name}" if label_name(one) != one else name
     return name + (f" ({label_name(parts.edge_words[label])})" if parts.edge_words[label] else "")
 
 
@@ -98,48 +100,50 @@ def measures(parts: Parts, events: bool) -> Iterator[Measure]:
         return f"{link(edge)} occurs" + _times(value)
 
     if schema.node_categories:
-        yield Measure(LABELS, "node", labels, np.ones(nodes), label, label_says, summed=True, weight=0.2)
+        yield Measure(LABELS, "node", labels, np.ones(nodes), label, label_says, summed=True)
     yield Measure(LINKS, "edge", links, parts.weights, link, link_says, summed=True)
 
     adjacency = coo_array((np.ones(len(links), bool), (parts.source, parts.target)), (nodes, nodes)).tocsr()
     first_nodes = np.unique(connected_components(adjacency, directed=False)[1], return_index=True)[1]
-    for noun, counts in (
-        ("node", graphs.node_counts),
-        ("edge", np.diff(parts.edge_offsets)),
-        ("connected piece", np.bincount(parts.node_graph[first_nodes], minlength=len(graphs))),
+    pieces, edges = np.bincount(parts.node_graph[first_nodes], minlength=len(graphs)), np.diff(parts.edge_offsets)
+    keys = np.zeros(len(graphs), np.int64)
+    for name, counts, words, weight in (
+        ("pieces", pieces, "connected piece{}", 0.2),
+        ("nodes", graphs.node_counts, "node{}", 0.8),
+        ("edges", edges, "edge{}", 1.5),
+        ("density", edges / graphs.node_counts, "edge{} per node", 3.0),
     ):
-        keys = np.zeros(len(graphs), np.int64)
-        yield Measure(f"{noun}s", "graph", keys, counts.astype(float), lambda _: "", partial(_size, noun), weight=0.5)
+        yield Measure(name, "graph", keys, counts.astype(float), lambda _: "", partial(_size, words), weight=weight)
 
     if not events:  # an event's neighbours are its links, which are measured already
         degree = np.diff((adjacency + adjacency.T).indptr) - adjacency.diagonal()
-        says = partial(_has, parts.node_name, lambda value: counted(value, "neighbour"))
-        yield Measure("neighbours", "node", labels, degree.astype(float), label, says, weight=2.0)
+        says = partial(_has, parts.node_name, lambda value: counted(value, "neighbour{}"))
+        yield Measure("neighbours", "node", labels, degree.astype(float), label, says, weight=4.0)
 
-    for of, table, keys, subject, name in (
+    for of, table, groups, subject, row_name in (
         ("node", graphs.nodes, labels, label, parts.node_name),
         ("edge", graphs.edges, links, link, edge_name),
     ):
         rows = slice(None) if of == "node" else parts.rows
         for column in list(getattr(schema, f"{of}_categories"))[1:]:
-            codes, words = table[column].array.codes[rows].astype(np.int64), table[column].array.categories.tolist()
+            codes, texts = table[column].array.codes[rows].astype(np.int64), table[column].array.categories.tolist()
             owners = labels if of == "node" else parts.edge_labels
-            pair = partial(_pair, subject, column, codes, words)
+            pair = partial(_pair, subject, column, codes, texts)
             yield Measure(f"{of} {column}", of, owners * RADIX + codes, None, pair, partial(_occurs, pair), weight=0.5)
         for column in getattr(schema, f"{of}_attributes"):
             values = table[column].to_numpy()
             if of == "edge":  # the mean of the rows that were merged
                 values = np.bincount(parts.merged, values, len(links)) / np.bincount(parts.merged, None, len(links))
-            says = partial(_has, name, partial(_field, column))
-            yield Measure(f"{of} {column}", of, keys, values, subject, says, weight=2.0)
+            says = partial(_has, row_name, partial(_field, column))
+            yield Measure(f"{of} {column}", of, groups, values, subject, says, weight=2.0)
 
 
 def _times(value: float | None) -> str:
-    return "" if value is None else " once" if value == 1 else f" {number(value)} times"
+    return "" if value is None else {1: " once", 2: " twice"}.get(value, f" {number(value)} times")  # type: ignore[call-overload]
 
 
-def _size(noun: str, _: int, value: float | None) -> str:
-    return counted(value or 0, noun)
+def _size(words: str, _: int, value: float | None) -> str:
+    return counted(value or 0, words)
 
 
 def _field(column: str, value: float) -> str:

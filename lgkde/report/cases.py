@@ -5,11 +5,12 @@ from typing import Any
 
 from lgkde.detector import LGKDE
 from lgkde.explain.explainer import Explainer
+from lgkde.explain.findings import statements
 from lgkde.graphs import Graphs
 from lgkde.report.drawing import draw_pair
 from lgkde.report.sketch import compared
 
-STATEMENTS = 5
+STATEMENTS = 4
 
 
 def cases(detector: LGKDE, graphs: Graphs) -> Iterator[dict[str, Any]]:
@@ -19,7 +20,7 @@ def cases(detector: LGKDE, graphs: Graphs) -> Iterator[dict[str, Any]]:
         nearest, distance = why.nearest[0]
         yield {
             "graph_id": graph_id,
-            "statements": [finding.text for finding in why.findings[:STATEMENTS]],
+            "statements": statements(why.findings)[:STATEMENTS],
             "suspects": why.suspects(),
             "views": [(name, share) for name, share in why.views.items() if share >= 0.1],
             "nearest": explainer.references.graphs.ids[nearest],

@@ -17,7 +17,7 @@ from lgkde.report.page import render
 
 Places = dict[Any, Floats]
 
-LETTERS, LETTER_WIDTH, HALF_HEIGHT = 18, 7.2, 11.0  # of a node's box, in pixels
+LETTERS, LETTER_WIDTH, HALF_HEIGHT = 18, 7.6, 11.0  # of a node's box, in pixels
 HOT = 1 / 3  # of the most suspect node's share
 
 
@@ -38,14 +38,15 @@ def draw_pair(one: nx.Graph, other: nx.Graph, same_nodes: bool = False) -> tuple
         names = [{node: node if same_nodes else label for node, label in g.nodes(data="label")} for g in graphs]
         matched = all(len(set(name.values())) == len(name) for name in names)
         if matched and (same_nodes or not all(map(_is_tree, graphs))):
-            shared = _layout(nx.compose(*map(nx.relabel_nodes, graphs, names)))
+            union = nx.compose(*map(nx.relabel_nodes, graphs, names))
+            shared, trees = _layout(union), [_is_tree(union)] * 2
             places = [{node: shared[key] for node, key in name.items()} for name in names]
             frames = [np.array(list(shared.values()))] * 2
         else:
-            places = list(map(_layout, graphs))
+            places, trees = list(map(_layout, graphs)), list(map(_is_tree, graphs))
             frames = [np.array(list(place.values())) for place in places]
         margin = max(_half_width(marks) for graph in graphs for marks in graph.nodes.values())
-        svgs = [_svg(*own, margin) for own in zip(graphs, places, frames, strict=True)]
+        svgs = [_svg(*own, margin) for own in zip(graphs, places, frames, trees, strict=True)]
     first, second = (Drawing(Markup(svg), len(g), g.graph["size"]) for svg, g in zip(svgs, graphs, strict=True))
     return first, second
 
@@ -66,14 +67,13 @@ def _layout(graph: nx.Graph) -> Places:
     # Classical scaling starts Kamada and Kawai's method near its end, and the noise parts nodes that coincide.
     squared = hops**2 - (hops**2).mean(0)
     values, vectors = np.linalg.eigh((squared.mean(1, keepdims=True) - squared) / 2)
-    start = vectors[:, :-3:-1] * np.sqrt(values[:-3:-1].clip(0)) + np.random.default_rng(0).normal(
-        0, 0.1, (len(hops), 2)
-    )
+    start = vectors[:, :-3:-1] * np.sqrt(values[:-3:-1].clip(0))
+    start += np.random.default_rng(0).normal(0, 0.1, start.shape)
     distances = {node: dict(zip(graph, row, strict=True)) for node, row in zip(graph, hops.tolist(), strict=True)}
     points = np.array(list(nx.kamada_kawai_layout(graph, distances, dict(zip(graph, start, strict=True))).values()))
     points = points @ np.linalg.svd(points, full_matrices=False)[2].T  # the long side lies across
     closest = np.sort(pdist(points))[len(points) // 4]
-    gap = 2 * half_width + (34 if graph.is_directed() else 10)
+    gap = 2 * half_width + (38 if graph.is_directed() else 14)
     return dict(zip(graph, points * min(gap / max(closest, 1e-6), 20 * gap), strict=True))
 
 
@@ -94,24 +94,26 @@ def _tree_layout(tree: nx.DiGraph, step: float) -> Places:
     return places
 
 
-def _svg(graph: nx.Graph, places: Places, frame: Floats, margin: float) -> str:
+def _svg(graph: nx.Graph, places: Places, frame: Floats, tree: bool, margin: float) -> str:
     def on_box(node: Hashable, towards: Floats) -> Floats:
         """Return where a line towards a point leaves the node's box."""
         way = towards - places[node]
-        box = np.array([_half_width(graph.nodes[node]), HALF_HEIGHT]) + graph.is_directed()
+        box = np.array([_half_width(graph.nodes[node]), HALF_HEIGHT]) + 1
         return places[node] + way / max(np.abs(way / box).max(), 1)
 
-    edges, tree = [], _is_tree(graph)
+    edges = []
     for one, other, marks in sorted(graph.edges(data=True), key=lambda edge: edge[2]["heat"]):
         start, end = places[one], places[other]
         if one == other:
             points = start + np.array([[-6, 0], [-20, -28], [20, -28], [6, -1]]) - [0, HALF_HEIGHT]
+        elif not graph.is_directed():
+            points = np.array([start, start, end, end])
         elif tree:
             start, end = on_box(one, start + np.array([999, 0])), on_box(other, end - np.array([999, 0]))
             middle = (start[0] + end[0]) / 2 - 4
             points = np.array([start, [middle, start[1]], [middle - 4, end[1]], end])
         else:
-            bend = 0.14 * (graph.is_directed() and graph.has_edge(other, one))
+            bend = 0.14 * graph.has_edge(other, one)
             middle = (start + end) / 2 + bend * (end - start)[::-1] * [1, -1]
             points = np.array([on_box(one, middle), middle, middle, on_box(other, middle)])
         tip = points[3] - points[2]
@@ -131,8 +133,9 @@ def _svg(graph: nx.Graph, places: Places, frame: Floats, margin: float) -> str:
         {"at": places[node], "half": _half_width(m), "text": _text(m), "title": _title(m), "style": _style(m)}
         for node, m in sorted(graph.nodes(data=True), key=lambda node: node[1]["heat"])
     ]
-    corner = frame.min(0) - [margin + 12, HALF_HEIGHT + (8 if tree else 32)]
-    size = frame.max(0) + [margin + 12, HALF_HEIGHT + 8] - corner
+    border, headroom = np.array([margin + 6, HALF_HEIGHT + 8]), 0 if tree else 24  # for loops
+    corner = frame.min(0) - border - np.array([0, headroom])
+    size = frame.max(0) + border - corner
     return render("graph.svg", nodes=nodes, edges=edges, corner=corner, size=size, arrows=graph.is_directed())
 
 
@@ -142,7 +145,7 @@ def _text(node: dict[str, Any]) -> str:
 
 
 def _half_width(node: dict[str, Any]) -> float:
-    return max(HALF_HEIGHT, len(_text(node)) * LETTER_WIDTH / 2 + 5)
+    return max(HALF_HEIGHT, len(_text(node)) * LETTER_WIDTH / 2 + 3 + 4 * (len(_text(node)) > 2))
 
 
 def _title(node: dict[str, Any]) -> str:
@@ -151,6 +154,6 @@ def _title(node: dict[str, Any]) -> str:
 
 
 def _style(marks: dict[str, Any]) -> str:
-    return (
-        "missing" if marks["missing"] else "hot" if marks["heat"] >= 2 * HOT else "warm" if marks["heat"] >= HOT else ""
-    )
+    if marks["missing"]:
+        return "missing"
+    return "hot" if marks["heat"] >= 2 * HOT else "warm" if marks["heat"] >= HOT else ""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lgkde.detector import LGKDE
+from lgkde.explain.explainer import SEPARATOR
 from lgkde.fdr import Discoveries
 from lgkde.graphs import Graphs, concatenate
 from lgkde.report import plots
@@ -17,12 +18,13 @@ from lgkde.report.page import write_page
 
 ROWS = 2000  # graphs in the table
 LISTED_KINDS = 300
-DRAWN = 8  # the largest kinds, and as many of the most abnormal
-CANDIDATES = 5 * DRAWN  # likewise, while the drop's largest kinds are not known yet
+DRAWN = 8  # the gravest kinds, and as many of the most abnormal others
+CANDIDATES = 5 * DRAWN  # likewise, while the drop's gravest kinds are not known yet
 MOST_KINDS = 50_000
 REASONS = 20
 LONGEST = 400  # characters in a cell
 SCORE = "anomaly_score"
+TOTALS = ["graphs", "gravity"]
 COLUMNS = ["graph_id", SCORE, "p_value", "is_anomaly", "unseen_labels", "explanation", "kind"]
 
 
@@ -46,7 +48,7 @@ class DropReport:
         self.counts.update(scored=len(scored), flagged=len(flagged), rejected=int((~sound).sum()), unseen=unseen)
         self._bins += self.axis.bins(scored[SCORE].to_numpy())
         self._rows = pd.concat([self._rows, scored.nlargest(ROWS, SCORE)]).nlargest(ROWS, SCORE)
-        self._kinds = _by_kind(pd.concat([self._kinds, flagged.assign(graphs=1)]))
+        self._kinds = _by_kind(pd.concat([self._kinds, _weighed(flagged, self.detector.threshold_)]))
         if len(self._kinds) > MOST_KINDS:
             self._kinds = _leading(self._kinds, MOST_KINDS // 2)
             self.counts["forgotten"] = 1
@@ -63,16 +65,12 @@ class DropReport:
             self._examples = _leading(_by_kind(joined.assign(position=range(len(joined)))), CANDIDATES)
             self._graphs = [graphs[self._examples["position"].to_numpy()]]
 
-    def write(
-        self, path: str | Path, name: str, record: Mapping[str, Any] | None = None, fdr: Discoveries | None = None
-    ) -> None:
-        """Write the page. `record` is the pipeline's record of the drop, with its validation and drift."""
+    def write(self, path: str | Path, name: str, record: Mapping[str, Any], fdr: Discoveries | None = None) -> None:
+        """Write the page. `record` has the `drift`, and from the pipeline `model`, `validation` and `repeated_ids`."""
         kinds, shown = self._kinds, []
         if len(self._examples) and len(kinds):
             examples = self._examples.assign(position=range(len(self._examples)))
-            examples = examples[examples["kind"].isin(kinds["kind"])]
-            sizes = examples["kind"].map(kinds.set_index("kind")["graphs"])
-            drawn = _leading(examples.assign(graphs=sizes), DRAWN)
+            drawn = _leading(examples.drop(columns=TOTALS).merge(kinds[["kind", *TOTALS]]), DRAWN)
             graphs = self.detector.conform(self._graphs[0][drawn["position"].to_numpy()])
             shown = [row | case for row, case in zip(_records(drawn), cases(self.detector, graphs), strict=True)]
         calibration = self.detector.calibration_
@@ -80,7 +78,8 @@ class DropReport:
             path,
             "drop.html",
             name=name,
-            record=record or {},
+            record=record,
+            separator=SEPARATOR,
             fdr=fdr,
             counts=self.counts,
             calibration=calibration,
@@ -93,22 +92,27 @@ class DropReport:
         )
 
 
-def choose_examples(graphs: Graphs, scores: pd.DataFrame) -> tuple[Graphs, pd.DataFrame]:
-    """Return the most abnormal graph of each leading kind in a shard, with its row and its kind's size."""
-    rows = scores[COLUMNS].assign(graphs=1, position=np.arange(len(scores)))
+def choose_examples(graphs: Graphs, scores: pd.DataFrame, threshold: float) -> tuple[Graphs, pd.DataFrame]:
+    """Return the most abnormal graph of each leading kind in a shard, with its row and its kind's totals."""
+    rows = _weighed(scores[COLUMNS], threshold).assign(position=np.arange(len(scores)))
     examples = _leading(_by_kind(rows[rows["kind"] != ""]), CANDIDATES).astype({"is_anomaly": bool})
     return graphs[examples["position"].to_numpy()], examples
 
 
+def _weighed(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    """Squares let one gross anomaly outweigh the many false alarms that only just pass the threshold."""
+    return rows.assign(graphs=1, gravity=(rows[SCORE] - threshold) ** 2)
+
+
 def _by_kind(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keep each kind's most abnormal row, with the kind's total of `graphs`."""
+    """Keep each kind's most abnormal row, with the kind's totals."""
     rows = rows.sort_values(SCORE, ascending=False, kind="stable", ignore_index=True)
-    return rows.assign(graphs=rows.groupby("kind")["graphs"].transform("sum")).drop_duplicates("kind")
+    return rows.assign(**rows.groupby("kind")[TOTALS].transform("sum")).drop_duplicates("kind")
 
 
 def _leading(kinds: pd.DataFrame, most: int) -> pd.DataFrame:
-    """Keep the `most` largest kinds and as many of the most abnormal others, the largest first."""
-    kinds = kinds.sort_values(["graphs", SCORE], ascending=False, kind="stable", ignore_index=True)
+    """Keep the `most` gravest kinds and as many of the most abnormal others, the gravest first."""
+    kinds = kinds.sort_values("gravity", ascending=False, kind="stable", ignore_index=True)
     return kinds.loc[kinds.index[:most].union(kinds[most:].nlargest(most, SCORE).index)].reset_index(drop=True)
 
 

@@ -27,6 +27,7 @@ STYLE: Any = {
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
+NO_METADATA = dict.fromkeys(("Date", "Creator", "Type", "Format"))
 FINE, BARS = 200, 48
 
 
@@ -66,9 +67,7 @@ def _plot(draw: Callable[..., None]) -> Callable[..., Markup]:
             draw(axes, *values)
             if axes.get_legend_handles_labels()[0]:
                 axes.legend(loc="lower left", bbox_to_anchor=(-0.02, 1), ncols=3, borderaxespad=0.2, handlelength=1.4)
-            figure.savefig(
-                text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
-            )
+            figure.savefig(text, format="svg", transparent=True, metadata=NO_METADATA)
         opening = Markup('<svg class="plot" role="img" aria-label="{}" ').format(draw.__doc__)
         return opening + Markup(text.getvalue().partition("<svg ")[2])
 
@@ -92,9 +91,8 @@ def scores(axes: Axes, calibration: Calibration, drop: Counter[int]) -> None:
         (normal, {"label": "Held-out normal", "color": GREY, "fill": True}),
         (drop, {"label": "This drop", "color": BLUE, "linewidth": 1.6}),
     ):
-        axes.stairs(
-            np.histogram(list(counts), edges, weights=list(counts.values()))[0] / counts.total(), edges / FINE, **style
-        )
+        heights = np.histogram(list(counts), edges, weights=list(counts.values()))[0] / counts.total()
+        axes.stairs(heights, edges / FINE, **style)
     _shares_axis(axes, "Share of graphs")
     axes.set_ylim(min(0.05, 0.5 / max(normal.total(), drop.total())), 1.1)
     scale.label(axes, calibration.threshold)

@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 from lgkde.explain.explainer import Explanation
-from lgkde.explain.findings import NOWHERE, Floats
+from lgkde.explain.findings import Floats
 from lgkde.explain.measures import number
 from lgkde.explain.parts import Integers, Parts
 
@@ -44,12 +44,13 @@ def compared(why: Explanation, references: Parts) -> tuple[nx.Graph, nx.Graph]:
     """Sketch an explained graph with its suspects marked, and the like part of its nearest normal graph."""
     parts, nearest = why.parts, why.nearest[0][0]
     odd, most = sketch(parts, why.graph, why.nodes), why.nodes.max() or 1
-    stated = {found.edge - parts.edges_of(why.graph).start for found in why.findings if found.edge != NOWHERE}
+    new = [found.rows for found in why.findings if found.of == "edge" and found.kind.endswith("rare")]
+    stated = {row - parts.edges_of(why.graph).start for rows in new for row in rows.tolist()}
     for node, marks in odd.nodes(data=True):
         marks["heat"], marks["share"] = why.nodes[node] / most, why.nodes[node] / (why.nodes.sum() or 1)
     for one, other, marks in odd.edges(data=True):
         heat = min(why.edges[marks["position"]], why.nodes[one], why.nodes[other]) / most
-        marks["heat"] = 1.0 if marks["position"] in stated else heat
+        marks["heat"] = max(heat, 0.5) if marks["position"] in stated else heat
 
     suspect = int(why.nodes.argmax())
     label, degree = (values[suspect] for values in _labels_and_degrees(parts, why.graph))

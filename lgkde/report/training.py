@@ -26,12 +26,13 @@ TRIES = 12  # graphs on which each perturbation is tried
 VIEWS = {
     "labels": "a node's label and those around it",
     "shape": "a node's degree and its neighbours'",
-    "walks": "how soon a random walk returns to a node",
+    "walks": "how soon random walks return",
     "rings": "the rings through a node",
     "attributes": "a node's numbers",
-    "edges": "the labels, numbers and directions of a node's edges",
+    "edges": "what a node's edges carry",
     "learned": "the graph neural network's output",
     "subtrees": "the subtrees that a graph has",
+    "profile": "the graph's mean node",
     "size": "the counts of nodes and edges",
 }
 
