@@ -7,7 +7,9 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/${TORCH}
 
 WORKDIR /src
 COPY requirements.lock ./
-RUN pip install --no-cache-dir -c requirements.lock --index-url "${TORCH_INDEX}" --no-deps torch==2.13.0
+# The lock file pins every version.
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir -c requirements.lock --index-url "${TORCH_INDEX}" --no-deps torch
 COPY . .
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir -c requirements.lock ".[cluster,molecules]" \

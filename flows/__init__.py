@@ -7,7 +7,7 @@
 import os
 
 # The tools read these as they are imported, here and in every process that we start.
-_QUIET = {
+_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
     "GX_ANALYTICS_ENABLED": "false",
@@ -15,6 +15,7 @@ _QUIET = {
     "MLFLOW_MODEL_CATALOG_URI": "",  # a list of language models, which MLflow would download
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # its default waits minutes for a server that is down
     # The console shows our messages alone; Prefect's interface shows them with the flow run's own.
     "MLFLOW_CONFIGURE_LOGGING": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
@@ -24,4 +25,4 @@ _QUIET = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
 }
-os.environ.update(_QUIET | dict(os.environ))
+os.environ.update(_DEFAULTS | dict(os.environ))

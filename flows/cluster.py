@@ -13,7 +13,7 @@ from .scoring import Job, score_shards
 
 WORKER_WAIT_SECONDS = 60
 
-score_lane = task(score_shards, name="score_lane", task_run_name="lane {lane} of {lanes}", **RETRIES)
+score_lane = task(task_run_name="lane {lane} of {lanes}", **RETRIES)(score_shards)
 
 
 class Cluster(DaskTaskRunner):

@@ -32,7 +32,8 @@ MOST_FAILURES = 10  # crashes and unexplained errors in a row, before a drop is 
 AHEAD = 32  # drops that a cluster may work on at once
 
 log = logging.getLogger("lgkde")
-score_here = task(score_shards, name="score", **RETRIES)
+score_here = task(**RETRIES)(score_shards)
+publish = task(**RETRIES)(results.publish)
 
 
 class Scoring:
@@ -65,25 +66,21 @@ class Dispatcher(ExitStack):
         if self.cluster is None:
             runner = import_extra("lgkde_flows.cluster", "cluster").Cluster(address=self.rules.address)
             self.cluster = self.enter_context(runner)
-        scoring.wait = self.cluster.start(scoring.job, most_lanes=max(math.ceil(megabytes), 1))
+        lanes = math.ceil(megabytes / max(self.rules.min_megabytes, 1))  # a worker's share must repay its start
+        scoring.wait = self.cluster.start(scoring.job, most_lanes=max(lanes, 1))
         return True
 
 
-@task(task_run_name="finish", **RETRIES)
-def finish(scoring: Scoring) -> Record | None:
-    """Version a scored drop, and stage, commit and publish its result. None if the drop changed meanwhile."""
+@task(**RETRIES)
+def commit(scoring: Scoring) -> Record | None:
+    """Version a scored drop, stage its result and enter it in the ledger. None if the drop changed meanwhile."""
     workspace, row, is_new = scoring.workspace, scoring.row, scoring.job_name == "drops"
-    committed = workspace.ledger.records("WHERE file = ?", scoring.target.name)
-    if committed:  # by this task's last try
-        record = committed[0]
-    else:
-        dvc_hash = versioning.version_drop(workspace, scoring.drop.path) if is_new else row["dvc_hash"]
-        drop = {"name": row["name"], "key": row["key"], "sha256": row["sha256"], "dvc_hash": dvc_hash}
-        record, id_hashes = stage_result(workspace, scoring.job, drop, scoring.version, scoring.target, is_new)
-        if not scoring.drop.unchanged():
-            return None
-        results.commit(workspace, scoring.job_name, record, id_hashes, push=versioning.has_remote(workspace))
-    results.publish(workspace, scoring.job_name, record["file"])
+    dvc_hash = versioning.version_drop(workspace, scoring.drop.path) if is_new else row["dvc_hash"]
+    drop = {"name": row["name"], "key": row["key"], "sha256": row["sha256"], "dvc_hash": dvc_hash}
+    record, id_hashes = stage_result(workspace, scoring.job, drop, scoring.version, scoring.target, is_new)
+    if not scoring.drop.unchanged():
+        return None
+    results.commit(workspace, scoring.job_name, record, id_hashes, push=versioning.has_remote(workspace))
     return record
 
 
@@ -95,10 +92,13 @@ def score_drops(workspace: Workspace, outcome: Outcome) -> State:
     def claim(drop: Drop, row: sqlite3.Row) -> Scoring | None:
         if row["state"] == "scored":
             log.info("%s was scored before, with the same name and content", drop.name)
-            _archive(workspace, drop, row["key"])
+            _move_out(workspace, drop, row["key"], outcome)
             return None
-        if row["failures"] >= MOST_FAILURES:
-            error = InputError(f"scoring it failed {row['failures']} times: {row['reason'] or 'the scorer died'}")
+        try:
+            drop.check_readable()
+            if row["failures"] >= MOST_FAILURES:
+                raise InputError(f"scoring it failed {row['failures']} times: {row['reason'] or 'the scorer died'}")
+        except InputError as error:
             _handle_failure(workspace, drop, row, error, outcome)
             return None
         scoring = Scoring(workspace, "drops", drop, row, registry.find(workspace, CHAMPION))
@@ -116,7 +116,7 @@ def score_drops(workspace: Workspace, outcome: Outcome) -> State:
             ledger.sql("DELETE FROM drops WHERE key = ? AND dvc_hash IS NULL", row["key"])
         else:
             outcome.add(result)
-            _archive(workspace, drop, row["key"])
+            _move_out(workspace, drop, row["key"], outcome)
     return _final_state(outcome)
 
 
@@ -162,7 +162,9 @@ def _score_each(
     def conclude(scoring: Scoring) -> tuple[Drop, sqlite3.Row, Record | Exception | None]:
         try:
             scoring.wait()
-            return scoring.drop, scoring.row, finish(scoring)
+            if record := commit(scoring):
+                publish(workspace, scoring.job_name, record["file"])
+            return scoring.drop, scoring.row, record
         except Exception as error:
             return scoring.drop, scoring.row, error
         finally:
@@ -193,32 +195,40 @@ def _enter(workspace: Workspace) -> Iterator[tuple[Drop, sqlite3.Row]]:
             continue
         try:
             key, sha256 = drop.identify()
-        except FileNotFoundError:  # its sender took it back
+        except OSError as error:  # such as a sender who took it back
+            log.warning("%s waits for the next pass: %s", drop.name, error)
             continue
         enter = "INSERT OR IGNORE INTO drops (key, name, sha256, state, changed) VALUES (?, ?, ?, 'waiting', ?)"
         workspace.ledger.sql(enter, key, drop.name, sha256, timestamp())
         yield drop, workspace.ledger.drop(key)
 
 
-def _archive(workspace: Workspace, drop: Drop, key: str) -> None:
-    folder = workspace.data / "archive" / key
-    versioning.write_pointer(folder, drop.name, workspace.ledger.drop(key)["dvc_hash"])
-    drop.move_to(folder)
+def _move_out(workspace: Workspace, drop: Drop, key: str, outcome: Outcome) -> None:
+    """Move a scored drop to the archive, or a rejected one aside with its reason."""
+    row = workspace.ledger.drop(key)
+    folder = workspace.data / ("archive" if row["state"] == "scored" else "rejected") / key
+    try:
+        if row["state"] == "scored":
+            versioning.write_pointer(folder, drop.name, row["dvc_hash"])
+        else:
+            with whole_file(folder.with_suffix(".txt")) as partial:
+                partial.write_text(f"{drop.name}: {row['reason']}\n", encoding="utf-8")
+        drop.move_to(folder)
+    except OSError as error:
+        outcome.failed.append(f"{drop.name} could not be moved to {folder}: {error}")
 
 
 def _handle_failure(workspace: Workspace, drop: Drop, row: sqlite3.Row, error: Exception, outcome: Outcome) -> None:
     """Set a bad drop aside, and leave any other for the next pass."""
     key, state, failures = row["key"], "waiting", row["failures"]
-    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    reason = results.reason_for(error).replace(f"{drop.path.parent}/", "")
     grace = workspace.params.drops.folder_grace_seconds
     if isinstance(error, InputError) and (not drop.unchanged() or (drop.path.is_dir() and drop.quiet_seconds < grace)):
         event, message = None, f"{drop.name} cannot be read yet, and waits in case more is coming: {reason}"
         log.warning("%s", message)
     elif isinstance(error, InputError):
-        folder, state, failures = workspace.data / "rejected" / key, "rejected", 0
-        event, message = "rejections", f"{drop.name} was set aside in {folder}: {reason}"
-        with whole_file(folder.with_suffix(".txt")) as partial:
-            partial.write_text(f"{drop.name}: {reason}\n", errors="replace")
+        state, failures = "rejected", 0
+        event, message = "rejections", f"{drop.name} was set aside in data/rejected/{key}: {reason}"
         outcome.refused.append(message)
     else:
         failures += not isinstance(error, PASSING_FAULTS)
@@ -227,14 +237,14 @@ def _handle_failure(workspace: Workspace, drop: Drop, row: sqlite3.Row, error: E
         outcome.failed.append(message)
     with workspace.ledger.transaction() as db:
         update = "UPDATE drops SET state = ?, reason = ?, failures = ?, changed = ? WHERE key = ? AND state != 'scored'"
-        db.execute(update, (state, reason.encode(errors="replace").decode(), failures, timestamp(), key))
+        db.execute(update, (state, reason, failures, timestamp(), key))
         if event and (state, reason) != (row["state"], row["reason"]):  # a lasting fault is reported once
             outbox.alert(workspace, db, event, message, drop={"name": drop.name, "key": key})
     if state == "rejected":
-        drop.move_to(folder)
+        _move_out(workspace, drop, key, outcome)
 
 
 def _final_state(outcome: Outcome) -> State:
     if problems := outcome.refused + outcome.failed:
-        return Failed(message="; ".join(problems))
-    return Completed(message=f"{len(outcome.records)} drops scored")
+        return Failed(name=results.INCOMPLETE, message="; ".join(problems))
+    return Completed(message=f"drops scored: {len(outcome.records)}")

@@ -44,7 +44,8 @@ def suites(schema: Schema) -> dict[str, list[Any]]:
     def rule(kind: str, text: str) -> dict[str, Any]:
         return {"description": text, "meta": {"kind": kind}}
 
-    def within(column: str, low: float, high: float, name: str) -> Any:
+    def within(column: str, span: tuple[float, float], name: str) -> Any:
+        low, high = span
         text = f"{name} is within training's range, {low:.6g} to {high:.6g}"
         return ExpectColumnValuesToBeBetween(column=column, min_value=low, max_value=high, **rule(UNUSUAL, text))
 
@@ -55,13 +56,13 @@ def suites(schema: Schema) -> dict[str, list[Any]]:
             )
             for column, values in categories.items()
         ]
-        return known + [within(column, *span, f"{row} {column}") for column, span in attributes.items()]
+        return known + [within(column, span, f"{row} {column}") for column, span in attributes.items()]
 
     graphs = [
         ExpectTableRowCountToBeBetween(min_value=1, **rule(MALFORMED, "there are graphs")),
         ExpectColumnValuesToBeInSet(column="problem", value_set=[""], **rule(MALFORMED, "each graph is well formed")),
         ExpectColumnValuesToBeUnique(column="graph_id", **rule(UNUSUAL, "graph ids are distinct")),
-        *(within(column, *span, f"the number of {column}") for column, span in schema.sizes.items()),
+        *(within(column, span, f"the number of {column}") for column, span in schema.sizes.items()),
     ]
     edges = fields("edge", schema.edge_categories, schema.edge_attributes)
     if schema.weighted:
@@ -100,7 +101,8 @@ class Validator:
         for outcome in batch.validate(suite, result_format="SUMMARY").results:
             if outcome.success:
                 continue
-            rule, found = outcome.expectation_config, outcome.result
+            rule: Any = outcome.expectation_config
+            found = outcome.result
             if not found:  # Great Expectations reports its own errors as failures without a result
                 raise RuntimeError(f"Great Expectations could not check {rule.description!r}: {outcome.exception_info}")
             owners = np.searchsorted(offsets, found.get("partial_unexpected_index_list", []), side="right") - 1

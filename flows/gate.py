@@ -77,7 +77,7 @@ def schema_changes(old: Schema, new: Schema) -> list[str]:
     def fields(schema: Schema) -> dict[str, object]:
         columns = ("node_categories", "node_attributes", "edge_categories", "edge_attributes")
         named = {kind.replace("_", " "): sorted(getattr(schema, kind)) for kind in columns}
-        return {"directed": schema.directed, "weighted": schema.weighted} | named
+        return {"directed": schema.directed, "weighted": schema.weighted, **named}
 
     return [
         f"{name} was {was}, now {fields(new)[name]}" for name, was in fields(old).items() if was != fields(new)[name]

@@ -11,7 +11,10 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+
+from lgkde.errors import InputError
 
 from .workspace import remove
 
@@ -42,10 +45,16 @@ class Drop:
         now = look_at(self.path)
         return now is not None and now.snapshot == self.snapshot
 
+    def check_readable(self) -> None:
+        """Refuse a drop with a part that a reader would hang on or pass over, such as a pipe or a closed folder."""
+        for member in chain([self.path], self.path.rglob("*")):
+            if not (_readable(member) or _enterable(member)):
+                raise InputError(f"{member.name} is not a file or a folder that this user may read")
+
     def identify(self) -> tuple[str, str]:
         """Return the drop's key, which stands for its name and content, and the content's SHA-256."""
         digests = [(name, _digest(self.path / name)) for name, _, _ in self.snapshot]
-        content = _sha256(repr(digests)) if self.path.is_dir() else digests[0][1]
+        content = dict(digests).get(".") or _sha256(repr(digests))  # "." is the drop itself, where it is one file
         return _sha256(f"{self.name}/{content}")[:16], content
 
     def move_to(self, folder: Path) -> None:
@@ -80,8 +89,8 @@ def gather_tu_files(folder: Path) -> None:
 def look_at(path: Path) -> Drop | None:
     """Describe a file or folder; None if it vanished as we looked."""
     try:
-        members = [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]
-        stats = {member: member.stat() if member.exists() else member.lstat() for member in members}
+        members = [path, *sorted(filter(os.path.lexists, path.rglob("*")))] if _enterable(path) else [path]
+        stats = {member: member.stat(follow_symlinks=os.access(member, os.F_OK)) for member in members}
     except FileNotFoundError:
         return None
     files = {member: found for member, found in stats.items() if not stat.S_ISDIR(found.st_mode)}
@@ -96,13 +105,21 @@ def look_at(path: Path) -> Drop | None:
     )
 
 
+def _readable(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file()
+
+
+def _enterable(path: Path) -> bool:
+    return os.access(path, os.R_OK | os.X_OK) and path.is_dir()
+
+
 def _unfinished(path: Path) -> bool:
     return path.name.lower().endswith(_UNFINISHED)
 
 
 def _open_for_writing(file: Path) -> bool:
     """Catch a copy that has stalled: Linux refuses a read lease on a file that a process has open for writing."""
-    if sys.platform != "linux" or not file.is_file():
+    if sys.platform != "linux" or not _readable(file):
         return False
     with suppress(OSError), file.open("rb") as opened:  # only the file's owner and root may ask
         fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # harmless, should a writer break the lease
@@ -122,7 +139,7 @@ def _on_network(file: Path) -> bool:
 
 def _digest(file: Path) -> str:
     """Return a file's SHA-256. What cannot be read is known by its size and time, so that it can be set aside."""
-    if file.is_file() and os.access(file, os.R_OK):
+    if _readable(file):
         with file.open("rb") as opened:
             return hashlib.file_digest(opened, "sha256").hexdigest()
     found = file.lstat()

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
@@ -30,31 +31,26 @@ class Jobs(ExitStack):
     def __init__(self, workspace: Workspace, flow_run: Any = None) -> None:
         super().__init__()
         self.workspace, self.flow_run = workspace, flow_run
-        self._session: AbstractContextManager | None = None
+        self._connected = False
 
     def train(self, data: str | None = None) -> str:
         """Make `data` the training set if it is given, train if anything has changed, and say what came of it."""
         workspace = self.workspace
         source = _locate(data) if data else None
         with workspace.lock("train"):
-            try:
-                if source:
-                    from .versioning import replace_training_data
+            if source:
+                from .versioning import replace_training_data
 
-                    replace_training_data(workspace, source)
-                workspace.remember_choices()
-                return self._reporting_failure("training", lambda: self._run("train_flow", "train").result())
-            finally:
-                outbox.deliver(workspace)
+                replace_training_data(workspace, source)
+            workspace.remember_choices()
+            with self._reporting("training"):
+                return self._run("train_flow", "train").result()
 
     def score_drops(self) -> Outcome:
         """Make one pass over the waiting drops."""
-        workspace, outcome = self.workspace, Outcome()
-        with workspace.lock("drops"):
-            try:
-                self._reporting_failure("scoring", lambda: self._score_drops(outcome))
-            finally:
-                outbox.deliver(workspace)
+        outcome = Outcome()
+        with self.workspace.lock("drops"), self._reporting("scoring"):
+            self._score_drops(outcome)
         return outcome
 
     def backfill(self, reference: str, patterns: list[str], since: str = "") -> Outcome:
@@ -67,7 +63,7 @@ class Jobs(ExitStack):
             chosen = [row for row in rows if any(_matches(row, pattern) for pattern in patterns or ["*"])]
             if not chosen:
                 raise InputError(f"no archived drop matches {listing(patterns) or 'the request'}")
-            done = {row["file"] for row in workspace.ledger.sql("SELECT file FROM results")}
+            done = {path.name for path in (workspace.data / "scores").iterdir()}
             keys = [key for key, name in chosen if results.file_name(name, key, version.number) not in done]
             if len(keys) < len(chosen):
                 log.info("Version %d has already scored %d of these drops", version.number, len(chosen) - len(keys))
@@ -95,39 +91,41 @@ class Jobs(ExitStack):
 
     def _run_scoring(self, name: str, outcome: Outcome, **parameters: Any) -> None:
         state = self._run("drop_flow", name, outcome=outcome, **parameters)
-        if state.data is not None or not (outcome.refused or outcome.failed):
+        if state.name != results.INCOMPLETE:
             state.result()  # raises what ended the flow early
 
     def _run(self, module: str, name: str, **parameters: Any) -> Any:
         """Run a flow, and return its final state."""
         from .servers import prefect_session
 
-        if not self._session:
-            self._session = prefect_session(self.workspace, warm_up=f".{module}")
-            self.enter_context(self._session)
+        if not self._connected:
+            self.enter_context(prefect_session(self.workspace, warm_up=f".{module}"))
+            self._connected = True
         from prefect.flow_engine import run_flow
 
         flow = getattr(import_module(f".{module}", __package__), name)
         return run_flow(flow, self.flow_run, {"workspace": self.workspace, **parameters}, return_type="state")
 
-    def _reporting_failure(self, job: str, work: Any) -> Any:
-        """Do the work, and keep a failure for `status` and the webhook. One that lasts is sent once."""
+    @contextmanager
+    def _reporting(self, job: str) -> Iterator[None]:
+        """Keep a job's failure for `status` and the webhook, once however long it lasts, and send what is owed."""
         ledger, fact = self.workspace.ledger, f"{job} failure"
         try:
-            result = work()
+            yield
         except Busy:
             raise
         except Exception as error:
-            reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            reason = results.reason_for(error)
             with suppress(Exception):  # on a full disk, the first error is the one to show
                 if reason != ledger.fact(fact, {}).get("reason"):
                     with ledger.transaction() as db:
                         outbox.alert(self.workspace, db, "failure", f"{job} failed: {reason}")
                     ledger.set_fact(fact, {"reason": reason, "since": timestamp()})
+                outbox.deliver(self.workspace)
             raise
         if ledger.fact(fact):
             ledger.set_fact(fact, {})
-        return result
+        outbox.deliver(self.workspace)
 
 
 def _locate(data: str) -> Path:

@@ -70,7 +70,7 @@ class Ledger:
             db.row_factory = sqlite3.Row
             yield db
 
-    def sql(self, statement: str, *values: object) -> list[sqlite3.Row]:
+    def sql(self, statement: str, *values: object) -> list[Any]:
         with self.transaction() as db:
             return db.execute(statement, values).fetchall()
 

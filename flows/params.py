@@ -21,9 +21,9 @@ class Section(BaseModel):
 
 class Drops(Section):
     schedule: Schedule = 60.0
-    settle_seconds: float = Field(5, ge=0)
-    folder_grace_seconds: float = Field(600, ge=0)
-    retention_days: float = Field(90, ge=0)
+    settle_seconds: float = Field(default=5, ge=0)
+    folder_grace_seconds: float = Field(default=600, ge=0)
+    retention_days: float = Field(default=90, ge=0)
 
 
 class Retrain(Section):
@@ -31,23 +31,23 @@ class Retrain(Section):
 
 
 class Gate(Section):
-    min_graphs: int = Field(20, ge=2)
-    alpha: float = Field(0.05, gt=0, lt=1)
-    auroc_margin: float = Field(0.02, ge=0, le=1)
+    min_graphs: int = Field(default=20, ge=2)
+    alpha: float = Field(default=0.05, gt=0, lt=1)
+    auroc_margin: float = Field(default=0.02, ge=0, le=1)
 
 
 class Drift(Section):
-    min_graphs: int = Field(20, ge=2)
-    alpha: float = Field(0.01, gt=0, lt=1)
-    min_effect: float = Field(0.2, ge=0, le=1)
+    min_graphs: int = Field(default=20, ge=2)
+    alpha: float = Field(default=0.01, gt=0, lt=1)
+    min_effect: float = Field(default=0.2, ge=0, le=1)
 
 
 class Webhook(Section):
-    url: str | None = Field(None, pattern=r"^https?://\S+$")
+    url: str | None = Field(default=None, pattern=r"^https?://\S+$")
 
 
 class Registry(Section):
-    name: str = Field("lgkde", pattern=r"^[\w-]+$")
+    name: str = Field(default="lgkde", pattern=r"^[\w-]+$")
 
 
 class Serve(Section):
@@ -57,7 +57,7 @@ class Serve(Section):
 
 class Cluster(Section):
     address: str | None = None
-    min_megabytes: float = Field(20, ge=0)
+    min_megabytes: float = Field(default=20, ge=0)
 
 
 class Params(Section):
@@ -89,7 +89,7 @@ def read_params(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines")
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict) and key in Params.model_fields:
             flat |= {f"{key}.{inner}": inner_value for inner, inner_value in value.items()}

@@ -4,7 +4,8 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,16 +47,33 @@ def client(workspace: Workspace) -> "MlflowClient":
         return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
 
 
+@contextmanager
+def _mlflow_faults() -> Iterator[None]:
+    """MLflow wraps a full disk or a server that is down in an error of its own. Raise them as what they are."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        raise OSError(f"MLflow failed: {error.__cause__ or error}") from error
+
+
 def versions(workspace: Workspace) -> tuple[dict[int, Version], int | None]:
     """Return every version by its number, and the champion's number."""
     name = workspace.params.registry.name
     if tracking_uri(workspace) == own_store(workspace) and not os.environ.get("MLFLOW_REGISTRY_URI"):
         return _read_own_store(workspace.mlflow_db, name)
-    mlflow, found, token = client(workspace), {}, None
+    with _mlflow_faults():
+        return _ask_server(client(workspace), name)
+
+
+def _ask_server(mlflow: "MlflowClient", name: str) -> tuple[dict[int, Version], int | None]:
+    found: dict[int, Version] = {}
+    token = None
     models = mlflow.search_registered_models(f"name = '{name}'")
     while models:
         page = mlflow.search_model_versions(f"name = '{name}'", max_results=PAGE, page_token=token)
-        found |= {int(one.version): Version(int(one.version), one.run_id, one.tags) for one in page}
+        found |= {int(one.version): Version(int(one.version), str(one.run_id), one.tags) for one in page}
         if not (token := page.token):
             break
     champion = mlflow.get_registered_model(name).aliases.get(CHAMPION) if models else None
@@ -93,7 +111,7 @@ def artifact(workspace: Workspace, version: Version, name: str) -> Path:
     """Return a local copy of a file of the version's run, such as model.lgkde."""
     path = workspace.state / "versions" / version.run_id / name
     if not path.exists():
-        with tempfile.TemporaryDirectory() as folder, whole_file(path) as partial:
+        with _mlflow_faults(), tempfile.TemporaryDirectory() as folder, whole_file(path) as partial:
             shutil.move(client(workspace).download_artifacts(version.run_id, name, folder), partial)
     return path
 

@@ -11,7 +11,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from lgkde.errors import listing
+from lgkde.errors import InputError, listing
 from lgkde.files import whole_file
 
 from . import outbox
@@ -19,6 +19,7 @@ from .ledger import timestamp
 from .workspace import Workspace, remove
 
 Record = dict[str, Any]
+INCOMPLETE = "Incomplete"  # the state of a flow run that went through its drops, but could not score them all
 RECENT_DROPS = 5  # how far back a repeated graph id is noticed
 
 log = logging.getLogger("lgkde")
@@ -37,6 +38,12 @@ class Outcome:
     def add(self, record: Record) -> None:
         log.info("Scored %s", record["drop"]["name"])
         self.records.append(record)
+
+
+def reason_for(error: Exception) -> str:
+    """Word an error for the ledger and the webhook, neither of which takes a file name's undecodable bytes."""
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return text.encode(errors="replace").decode()
 
 
 def file_name(name: str, key: str, version: int) -> str:

@@ -44,7 +44,7 @@ def score_shards(job: Job, lane: int = 0, lanes: int = 1) -> None:
     with _one_at_a_time:
         detector = load_model(job.model, job.device)
         schema, validator = detector.schema_, Validator(detector.schema_)
-        for number, shard in islice(enumerate(_shards(job.source, schema.options)), lane, None, lanes):
+        for number, shard in islice(enumerate(read_shards(job.source, **schema.options)), lane, None, lanes):
             target = job.folder / f"{number:08}.parquet"
             if target.exists():
                 continue
@@ -66,14 +66,3 @@ def shard_scores(job: Job) -> Iterator[pd.DataFrame]:
 
 def findings(job: Job) -> list[Finding]:
     return merge(finding for path in sorted(job.folder.glob("*.json")) for finding in read_json(path))
-
-
-def _shards(source: Path, options: dict) -> Iterator:
-    """Read a drop, blaming it for files that can never be read."""
-    for member in (source, *source.rglob("*")):
-        if not (member.is_file() or member.is_dir()):
-            raise InputError(f"{member.name} is not a file or a folder")
-    try:
-        yield from read_shards(source, **options)
-    except PermissionError as error:
-        raise InputError(f"no permission to read {error.filename}") from error

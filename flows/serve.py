@@ -60,6 +60,7 @@ def serve(workspace: Workspace, overrides: dict[str, Any], announce: Callable[[d
             return kept[-1].child
 
         workspace.ledger.set_fact("serve", {})
+        stack.callback(workspace.ledger.set_fact, "serve", {})
         team_api, params = servers.team_prefect_api(workspace), workspace.params
         schedules = {job: _schedules(job, getattr(params, job).schedule) for job in ("drops", "retrain")}
         about = _start_servers(workspace, team_api, keep)

@@ -16,6 +16,9 @@ from .workspace import Workspace, read_json, write_json
 if TYPE_CHECKING:
     from lgkde.graphs import Graphs
 
+PROBLEM_FILE = "LGKDE_STAGE_PROBLEM"  # the variable in which a flow names the file for a stage's complaint
+INTERRUPTED = "interrupted"
+
 log = logging.getLogger("lgkde")
 
 
@@ -112,10 +115,10 @@ def run_stage(workspace: Workspace, name: str) -> int:
     try:
         with workspace.lock("stage", wait_seconds=3600):  # a stage outlives a command that was killed
             STAGES[name](workspace)
-    except InputError as error:
-        if "LGKDE_STAGE_PROBLEM" not in os.environ:
+    except (InputError, KeyboardInterrupt) as error:
+        if PROBLEM_FILE not in os.environ:
             raise
-        Path(os.environ["LGKDE_STAGE_PROBLEM"]).write_text(str(error))
+        Path(os.environ[PROBLEM_FILE]).write_text(str(error) or INTERRUPTED, errors="replace")
         return 2
     return 0
 

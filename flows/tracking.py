@@ -1,12 +1,13 @@
 """What MLflow is told: each training run with its model, the gate's decision, and each drop's figures."""
 
 import hashlib
+import io
 import json
 import logging
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -46,7 +47,8 @@ def register(workspace: Workspace, data_hashes: dict[str, str]) -> tuple[Version
     with _active(client), mlflow.start_run(experiment_id=_experiment(workspace, client, name), tags=tags) as run:
         mlflow.log_params(lineage["parameters"] | {"data_hash": data_hashes["train"]})
         for epoch in detector.history_:
-            mlflow.log_metrics({key: value for key, value in epoch.items() if key != "epoch"}, step=epoch["epoch"])
+            losses = {key: value for key, value in epoch.items() if key != "epoch"}
+            mlflow.log_metrics(losses, step=int(epoch["epoch"]))
         calibration, counts = detector.calibration_, read_json(workspace.stages / "validation.json")["counts"]
         low, high = calibration.interval
         mlflow.log_metrics({"threshold": calibration.threshold, "false_alarms_low": low, "false_alarms_high": high})
@@ -62,7 +64,8 @@ def register(workspace: Workspace, data_hashes: dict[str, str]) -> tuple[Version
             pip_requirements=_requirements(),
             signature=False,
         )
-        created = mlflow.register_model(logged.model_uri, name, tags=tags)
+        with redirect_stderr(io.StringIO()):  # it prints what our own message is about to say
+            created = mlflow.register_model(logged.model_uri, name, tags=tags)
     return Version(int(created.version), run.info.run_id, tags), True
 
 
@@ -111,7 +114,7 @@ def _active(client: MlflowClient) -> Iterator[None]:
     try:
         yield
     finally:
-        mlflow.set_tracking_uri(None)
+        mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
         os.environ.update(environment)
 
 

@@ -102,15 +102,17 @@ def _compare(workspace: Workspace, champion: Version, challenger: Version) -> ga
         positions = roles["position"][~np.isin(roles["key"], used)]
         return normal_graphs(folder, lineage["parameters"])[positions.to_numpy()]
 
-    normal, earlier = held_out(workspace.data / "train", new, new_roles), None
-    if not np.isin(old_roles["key"], new_roles["key"]).all():
-        with tempfile.TemporaryDirectory(dir=workspace.state) as folder:
-            try:
+    def model(version: Version) -> LGKDE:
+        return LGKDE.load(registry.artifact(workspace, version, "model.lgkde"), device=workspace.params.detector.device)
+
+    try:
+        reigning, earlier = model(champion), None
+        if not np.isin(old_roles["key"], new_roles["key"]).all():
+            with tempfile.TemporaryDirectory(dir=workspace.state) as folder:
                 versioning.restore(workspace, old["data"]["train"], Path(folder))
                 earlier = held_out(Path(folder), old, old_roles)
-            except (InputError, IndexError) as error:
-                return gate.Decision(gate.HELD, [f"the champion's training data cannot be read again: {error}"])
-    device = workspace.params.detector.device
-    first, second = (LGKDE.load(registry.artifact(workspace, one, "model.lgkde"), device=device) for one in pair)
-    _, anomalies = confirmed_anomalies(workspace.data / "anomalies", second.schema_)
-    return gate.decide(first, second, normal, earlier, anomalies, workspace.params.gate)
+    except (InputError, IndexError) as error:  # IndexError: a later release reads other graphs from the same files
+        return gate.Decision(gate.HELD, [f"the champion or its training data cannot be read: {error}"])
+    normal, candidate = held_out(workspace.data / "train", new, new_roles), model(challenger)
+    _, anomalies = confirmed_anomalies(workspace.data / "anomalies", candidate.schema_)
+    return gate.decide(reigning, candidate, normal, earlier, anomalies, workspace.params.gate)

@@ -19,12 +19,15 @@ from dvc_data.hashfile import load
 from dvc_data.hashfile.build import build
 from dvc_data.hashfile.checkout import checkout
 from dvc_data.hashfile.hash_info import HashInfo
+from dvc_data.hashfile.state import StateNoop
 from dvc_data.hashfile.transfer import transfer
+from dvc_data.hashfile.tree import Tree
 
 from lgkde.errors import InputError
 from lgkde.files import whole_file
 
 from .ledger import timestamp
+from .stages import INTERRUPTED, PROBLEM_FILE
 from .workspace import TRAINING_FOLDERS, Busy, Workspace, remove
 
 LOCK_WAIT_SECONDS = 20
@@ -100,15 +103,17 @@ def reproduce(workspace: Workspace, stage: str) -> bool:
     """Run one stage of dvc.yaml if what it depends on has changed, and say whether it ran."""
     problem = workspace.state / "stage-problem.txt"  # where `stages.run_stage` leaves a user's mistake
     problem.write_text("")
-    os.environ["LGKDE_STAGE_PROBLEM"] = str(problem)
+    os.environ[PROBLEM_FILE] = str(problem)
     try:
         return bool(_command(workspace, lambda repo: repo.reproduce(stage, single_item=True)))
     except StageCmdFailedError:
-        if message := problem.read_text():
+        if (message := problem.read_text()) == INTERRUPTED:  # DVC leaves Ctrl-C to the stage alone
+            raise KeyboardInterrupt from None
+        if message:
             raise InputError(message) from None
-        raise RuntimeError(f"the {stage} stage failed; its messages are above") from None
+        raise ChildProcessError(f"the {stage} stage failed; its messages are above") from None
     finally:
-        del os.environ["LGKDE_STAGE_PROBLEM"]
+        del os.environ[PROBLEM_FILE]
 
 
 def version_drop(workspace: Workspace, path: Path) -> str:
@@ -117,10 +122,11 @@ def version_drop(workspace: Workspace, path: Path) -> str:
     `dvc add` would wait for training's lock and read the pointer of every earlier drop. This does neither.
     """
     with _repo(workspace) as repo:
+        repo.cache.local.state = StateNoop()  # a drop is hashed once, so DVC's memo of hashes would only grow
         staging, _, content = build(repo.cache.local, str(path), repo.fs, "md5")
         if transfer(staging, repo.cache.local, {content.hash_info}, shallow=False).failed:
             raise OSError(f"DVC could not store {path.name} in {repo.cache.local.path}")
-    return content.hash_info.value
+    return str(content.hash_info.value)
 
 
 def write_pointer(folder: Path, name: str, dvc_hash: str) -> None:
@@ -174,5 +180,5 @@ def forget(workspace: Workspace, unwanted: Iterable[str], kept: Iterable[str]) -
 def _objects(repo: Repo, hashes: Iterable[str]) -> set[HashInfo]:
     """Return the versions' own objects, and the files of those that are cached folders."""
     objects = {HashInfo("md5", value) for value in hashes}
-    folders = [load(repo.cache.local, one) for one in objects if one.isdir and repo.cache.local.exists(one.value)]
+    folders = [Tree.load(repo.cache.local, one) for one in objects if one.isdir and repo.cache.local.exists(one.value)]
     return objects | {file for folder in folders for _, _, file in folder}

@@ -12,6 +12,7 @@ import sys
 import time
 from datetime import UTC, datetime
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -20,10 +21,11 @@ import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import TERMINAL_STATES
 from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, Completed, Crashed, Failed, Pending, State
 
-from . import results
+from . import outbox, results
 from .jobs import Jobs
 from .workspace import Busy, Workspace
 
@@ -36,18 +38,25 @@ def work(root: Path, job: str, deployment: UUID, overrides: dict[str, Any]) -> N
     for module in ("drop_flow", "tracking") if job == "drops" else ():
         import_module(f".{module}", __package__)
     with get_client(sync_client=True) as client:
-        unfinished = {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
-        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(unfinished)):
-            client.set_flow_run_state(run.id, Crashed(message="its process ended; the next run carries on"), force=True)
+        _close_abandoned_runs(client, deployment, Workspace(root, overrides))
         while True:
             try:
                 if run := _claim_due_run(client, deployment):
                     state = _carry_out(root, job, run, overrides)
-                    if not client.read_flow_run(run.id).state.is_final():  # the job ended before or without its flow
+                    if client.read_flow_run(run.id).state_type not in TERMINAL_STATES:  # it ended without its flow
                         client.set_flow_run_state(run.id, state, force=True)
             except httpx.HTTPError as error:
                 log.warning("Prefect's API failed (%s); trying again", error)
             time.sleep(POLL_SECONDS)
+
+
+def _close_abandoned_runs(client: SyncPrefectClient, deployment: UUID, workspace: Workspace) -> None:
+    unfinished = {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+    for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(unfinished)):
+        message = f"the process of run {run.name} died; the next run carries on"
+        client.set_flow_run_state(run.id, Crashed(message=message), force=True)
+        with workspace.ledger.transaction() as db:
+            outbox.alert(workspace, db, "failure", message)
 
 
 def _claim_due_run(client: SyncPrefectClient, deployment: UUID) -> Any:
@@ -55,7 +64,7 @@ def _claim_due_run(client: SyncPrefectClient, deployment: UUID) -> Any:
     due = client.get_scheduled_flow_runs_for_deployments([deployment], scheduled_before=datetime.now(UTC))
     if not due:
         return None
-    *missed, latest = sorted(due, key=lambda run: run.next_scheduled_start_time)
+    *missed, latest = sorted(due, key=attrgetter("next_scheduled_start_time"))
     for run in missed:
         client.set_flow_run_state(run.id, Cancelled(name="Skipped", message=f"the later run {latest.name} covers it"))
     accepted = client.set_flow_run_state(latest.id, Pending()).status.value == "ACCEPT"

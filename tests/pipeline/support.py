@@ -1,0 +1,90 @@
+"""Small graphs, and ways to run commands and look at what they leave."""
+
+import csv
+import json
+import random
+import subprocess
+import sys
+import time
+from itertools import combinations
+from pathlib import Path
+
+import yaml
+
+from lgkde.scores import read_scores
+from lgkde_flows import registry
+from lgkde_flows.workspace import Workspace
+
+COMMAND = Path(sys.executable).with_name("lgkde")
+
+
+def ring_edges(rng, sizes=(6, 14)):
+    """A ring with a few leaves."""
+    size = rng.randint(*sizes)
+    leaves = [(rng.randrange(size), size + leaf) for leaf in range(rng.randint(0, 3))]
+    return [(node, (node + 1) % size) for node in range(size)] + leaves
+
+
+def write_graphs(path, rings, cliques=0, seed=0, prefix=None, sizes=(6, 14)):
+    """Write an edge table, and return its graph ids. A clique's id has "clique" in it."""
+    rng, prefix = random.Random(seed), prefix or path.stem
+    graphs = {f"{prefix}-{number}": ring_edges(rng, sizes) for number in range(rings)}
+    for number in range(cliques):
+        graphs[f"{prefix}-clique-{number}"] = list(combinations(range(rng.randint(6, 9)), 2))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["graph_id", "source", "target"])
+        table.writerows((name, *edge) for name, edges in graphs.items() for edge in edges)
+    return list(graphs)
+
+
+def edit_params(root, **values):
+    params = yaml.safe_load((root / "params.yaml").read_text())
+    for key, value in values.items():
+        params[key] = params[key] | value if isinstance(value, dict) else value
+    (root / "params.yaml").write_text(yaml.safe_dump(params))
+
+
+def register_twin(root):
+    """Register the first version's model again under the next number, which spares a training run."""
+    workspace = Workspace(root)
+    run_id = registry.find(workspace, "1").run_id
+    registry.client(workspace).create_model_version("lgkde", "models:/lgkde/1", run_id, tags={"note": "twin"})
+
+
+def start(root, *arguments, before="", **options):
+    """Start a command in its own process, after running the Python statements `before` in it."""
+    program = f"{before}\nimport sys; from lgkde.cli import main; sys.exit(main())"
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.Popen([sys.executable, "-c", program, *arguments], cwd=root, text=True, **streams)
+
+
+def finish(process):
+    output, messages = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(process.args, process.returncode, output, messages)
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def score_files(root, name=""):
+    return sorted((root / "data/scores").glob(f"{name}*.csv"))
+
+
+def scored_ids(root):
+    return sorted(graph for path in score_files(root) for graph in read_scores(path)["graph_id"])
+
+
+def record(root, name):
+    (path,) = score_files(root, name)
+    return json.loads(path.with_suffix(".json").read_text())
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())

@@ -1,0 +1,56 @@
+"""A real two-worker Dask cluster on loopback."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from lgkde.cli import main
+from tests.pipeline.support import finish, register_twin, score_files, start, wait_for, write_graphs
+
+distributed = pytest.importorskip("distributed")
+SHARD_ROWS = 20_000
+
+
+def use_small_shards():
+    import lgkde.readers
+
+    lgkde.readers.SHARD_ROWS = SHARD_ROWS
+
+
+def test_a_cluster_that_loses_a_worker_gives_a_local_pass_s_results(root, lgkde, tmp_path, monkeypatch):
+    write_graphs(root / "data/drops/large.csv", 6000, cliques=5)
+    write_graphs(root / "data/drops/small.csv", 20)
+    local = shutil.copytree(root, tmp_path / "local", symlinks=True)
+    monkeypatch.setattr("lgkde.readers.SHARD_ROWS", SHARD_ROWS)
+    assert main(["drops", "--workspace", str(local)]) == 0
+    (root / "data/drops/wrong.csv").write_text("colour,shape\n" + "red,round\n" * 200_000)
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path / "dask")}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        cluster.get_client() as dask,
+    ):
+        dask.register_worker_callbacks(use_small_shards)
+        setting = ("--set", f"cluster.address={cluster.scheduler_address}", "--set", "cluster.min_megabytes=1")
+        pids = dask.run(os.getpid)
+        scorer = start(root, "drops", *setting)
+        wait_for(lambda: scorer.poll() is not None or list(root.glob(".lgkde/staging/drops/*/00000001.parquet")))
+        victim = next(worker for worker, tasks in dask.processing().items() if tasks)
+        os.kill(pids[victim], signal.SIGKILL)
+        done = finish(scorer)
+        assert done.returncode == 2 and "wrong.csv was set aside" in done.stderr, done.stderr
+        assert [path.read_bytes() for path in score_files(root)] == [path.read_bytes() for path in score_files(local)]
+
+        register_twin(root)
+        with distributed.get_task_stream(dask) as stream:
+            lgkde("backfill", "small.csv", "--version", 2, *setting)
+        assert len(stream.data) == 1 and len({path.read_bytes() for path in score_files(root, "small")}) == 1
+
+        def models_loaded():
+            from lgkde_flows.scoring import load_model
+
+            return load_model.cache_info().misses
+
+        assert max(dask.run(models_loaded).values()) == 1

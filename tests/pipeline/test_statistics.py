@@ -1,0 +1,93 @@
+"""Roles, the gate's tests and drift, without the tools."""
+
+import random
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from lgkde import LGKDE, InputError, read_graphs
+from lgkde.calibration import Calibration
+from lgkde_flows import drift, gate, roles
+from lgkde_flows.params import Drift, Gate
+from tests.pipeline.support import ring_edges
+
+
+def rings(count, seed=0):
+    rng = random.Random(seed)
+    return [nx.Graph(ring_edges(rng)) for _ in range(count)]
+
+
+def test_the_gate_s_graphs_stay_its_own_as_data_grows_and_is_reordered():
+    old = rings(300)
+    renumbered = [nx.Graph((-u, -v) for u, v in reversed(list(graph.edges))) for graph in reversed(old)]
+    before, after = (roles.assign_roles(read_graphs(graphs), 0.05) for graphs in (old, rings(200, 1) + renumbered))
+    both = before.merge(after, on="key")
+    assert len(both) == 300 and ((both["role_x"] == "gate") == (both["role_y"] == "gate")).all()
+
+
+def test_copies_of_one_graph_fill_every_role():
+    shares = roles.assign_roles(read_graphs([nx.path_graph(4)] * 2000), 0.05)["role"].value_counts(normalize=True)
+    assert shares.to_dict() == pytest.approx({"fit": 0.68, "calibrate": 0.17, "gate": 0.15}, abs=0.03)
+
+
+def test_a_small_set_gives_up_its_gate_before_it_is_refused():
+    assert roles.assign_roles(read_graphs(rings(38)), 0.05)["role"].value_counts().to_dict() == {
+        "fit": 19,
+        "calibrate": 19,
+    }
+    with pytest.raises(InputError, match="at least 38"):
+        roles.assign_roles(read_graphs(rings(37)), 0.05)
+
+
+def test_auroc_comparison_holds_its_level_and_sees_a_real_loss():
+    rng = np.random.default_rng(0)
+
+    def p_value(loss):
+        normal, abnormal = (rng.normal(size=n) + rng.normal(size=(2, n)) / 2 for n in (60, 30))
+        normal, abnormal = normal.round(), (abnormal + np.array([[1.5], [1.5 - loss]])).round()  # with ties
+        _, second, p = gate.compare_auroc(normal, abnormal, margin=0)
+        assert second == pytest.approx(roc_auc_score([0] * 60 + [1] * 30, [*normal[1], *abnormal[1]]))
+        return p
+
+    assert 0.02 < np.mean([p_value(0) < 0.05 for _ in range(400)]) < 0.08
+    assert np.mean([p_value(1) < 0.05 for _ in range(50)]) > 0.9
+
+
+def test_the_gate_passes_a_twin_refuses_a_noisy_one_and_holds_what_it_cannot_judge():
+    def outcome(challenger, graphs):
+        return gate.decide(champion, challenger, read_graphs(graphs), None, None, Gate())
+
+    champion, fresh = LGKDE(epochs=0).fit(rings(200)), rings(150, 1)
+    assert outcome(LGKDE(epochs=0, seed=1).fit(rings(200, 2)), fresh).outcome == "passed"
+    assert "false alarms" in outcome(LGKDE(epochs=0, gamma_th=0.5).fit(rings(200)), fresh).reasons[0]
+    assert "planted" in " ".join(
+        outcome(LGKDE(epochs=0, views={"size": 1}, node_weight=0).fit(rings(200)), fresh).reasons
+    )
+    assert outcome(champion, fresh[:5]).outcome == outcome(champion, read_graphs(fresh)[:0]).outcome == "held"
+    changed = outcome(LGKDE(epochs=0).fit([nx.DiGraph(graph.edges) for graph in rings(50)]), fresh)
+    assert changed.outcome == "held" and "directed was False" in changed.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("count", "shift", "anomalies", "verdict"),
+    [
+        (100_000, 0, 0, "stable"),
+        (500, 0, 0.25, "anomalies"),
+        (500, 1, 0, "drift"),
+        (500, 50, 0, "drift"),
+        (5, 50, 0, "too few graphs"),
+    ],
+)
+def test_drift_copes_with_ties_that_rounding_has_broken(count, shift, anomalies, verdict):
+    rng = np.random.default_rng(0)
+
+    def scores(n):
+        return rng.poisson(0.7, n) + rng.normal(0, 1e-6, n)
+
+    calibration = Calibration(np.sort(scores(300)), np.full(300, 9), np.full(300, 9), 0.05)
+    p_values = calibration.p_values(scores(count) + 1e-5 + shift + 50 * (rng.random(count) < anomalies))
+    scored = pd.DataFrame({"p_value": p_values, "is_anomaly": p_values <= 0.05, "nodes": 9, "edges": 9})
+    assert drift.assess(scored, calibration, Drift())["verdict"] == verdict
