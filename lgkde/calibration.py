@@ -1,7 +1,7 @@
 """The threshold and p-values, from the scores of normal graphs that played no part in fitting."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +31,16 @@ def held_out_count(graphs: int, gamma_th: float) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Held-out normal graphs: their sorted scores, and their node and edge-row counts in the same order."""
+    """Held-out normal graphs: their sorted scores, and their node and edge-row counts in the same order.
+
+    `outliers` holds the ids of those that were clear outliers.
+    """
 
     scores: NDArray[np.float64]
     nodes: NDArray[np.int64]
     edges: NDArray[np.int64]
     gamma_th: float
+    outliers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.scores) < graphs_needed(self.gamma_th):
@@ -54,6 +58,17 @@ class Calibration:
     def _rank(self) -> int:
         """Which held-out score, counting from the highest as 1, a graph must pass to be flagged."""
         return int((np.arange(1, len(self.scores) + 1) / (len(self.scores) + 1) <= self.gamma_th).sum())
+
+    def discounting(self, gross: NDArray[np.bool_]) -> "Calibration":
+        """Keep gross anomalies from setting the threshold; `gross` marks them among the highest scores.
+
+        Where they fill every rank above it, they are lowered to the highest other score. If they are normal after all,
+        false alarms rise only to their own share.
+        """
+        if not gross[-self._rank :].all():
+            return self
+        others = np.r_[np.ones(len(self.scores) - len(gross), bool), ~gross]
+        return replace(self, scores=self.scores.clip(max=self.scores[others].max())) if others.any() else self
 
     def p_values(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """(1 + held-out graphs scoring at least as high) / (1 + held-out graphs); ties count against flagging."""

@@ -1,6 +1,6 @@
 """The detector, as Python users call it."""
 
-import logging
+import math
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from os import PathLike
@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 
 from lgkde.calibration import Calibration, held_out_count
 from lgkde.errors import InputError, listing
-from lgkde.graphs import Graphs
+from lgkde.graphs import Graphs, concatenate
 from lgkde.model.tensors import choose_device
+from lgkde.model.trimming import CLEAR, GROSS
 from lgkde.model_file import Learned, pack, read_model, write_model
 from lgkde.readers import read_graphs, read_shards
 from lgkde.schema import Schema
 from lgkde.scores import score_table
 from lgkde.selection import rejections, sound_graphs
 from lgkde.settings import Settings
-
-log = logging.getLogger(__name__)
 
 
 class NotFittedError(InputError, AttributeError):
@@ -57,50 +56,64 @@ class LGKDE:
             anomalies: graphs confirmed as abnormal. Graphs like them score higher.
             false_alarms: flagged graphs confirmed as normal. They are learned from, and never trimmed.
         """
-        schema, graphs = self._usable(graphs)
+        schema, graphs, trusted = self._usable(graphs, false_alarms)
         held_out = np.zeros(len(graphs), bool)
-        order = np.random.default_rng([self.settings.seed, 1]).permutation(len(graphs))
-        held_out[order[: held_out_count(len(graphs), self.gamma_th)]] = True
-        return self._learn(schema, graphs[~held_out], anomalies, false_alarms).calibrate(graphs[held_out])
+        order = trusted + np.random.default_rng([self.settings.seed, 1]).permutation(len(graphs) - trusted)
+        held_out[order[: held_out_count(len(order), self.gamma_th)]] = True
+        return self._learn(schema, graphs[~held_out], trusted, anomalies).calibrate(graphs[held_out])
 
     def learn(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
         """Learn the density from all these graphs. `calibrate` must follow, on others."""
-        return self._learn(*self._usable(graphs), anomalies, false_alarms)
+        return self._learn(*self._usable(graphs, false_alarms), anomalies)
 
-    def _learn(self, schema: Schema, graphs: Graphs, anomalies: Any, false_alarms: Any) -> Self:
+    def calibrate(self, graphs: Any) -> Self:
+        """Set the threshold on normal graphs that `learn` did not see."""
+        model = self.learned_.model
+        graphs = sound_graphs(self.conform(graphs), self.settings.max_rejected_share)
+        scores = model.score(graphs)[0]
+        order = scores.argsort(kind="stable")
+        calibration = Calibration(scores[order], graphs.node_counts[order], graphs.edge_counts[order], self.gamma_th)
+        if model.settings.trim:
+            highest = graphs[order[-math.ceil(len(order) * max(0.1, self.gamma_th)) :]]
+            far = model.outlyingness(highest)
+            calibration = replace(calibration, outliers=tuple(sorted(highest.ids[far > CLEAR])))
+            if float(model.trimming.gross_share) <= self.gamma_th:
+                calibration = calibration.discounting(far > GROSS)
+        self._calibration = calibration
+        return self
+
+    def _usable(self, source: Any, false_alarms: Any) -> tuple[Schema, Graphs, int]:
+        """Return the schema, the sound graphs in that form, and how many false alarms stand first among them."""
+        graphs, trusted = read_graphs(source), 0
+        schema = Schema.infer(graphs)
+        if false_alarms is not None:
+            confirmed = _read_like(false_alarms, schema)
+            schema.conform(confirmed)  # refuses graphs that lack a field
+            graphs, trusted = concatenate([confirmed, graphs]), len(confirmed)
+            schema = replace(Schema.infer(graphs), options=schema.options)  # their labels join the vocabulary
+        graphs = schema.conform(graphs)
+        return schema, sound_graphs(graphs, self.settings.max_rejected_share), int(graphs.sound[:trusted].sum())
+
+    def _learn(self, schema: Schema, graphs: Graphs, trusted: int, anomalies: Any) -> Self:
         from lgkde.model.fitting import fit_model
 
         device = choose_device(self.settings.device)
         if len(graphs) < 2:
             raise InputError(f"learning needs at least 2 normal graphs, but there are {len(graphs)}")
-        fit = fit_model(graphs, schema, self.settings, device)
+        if anomalies is not None:
+            anomalies = sound_graphs(schema.conform(_read_like(anomalies, schema)), self.settings.max_rejected_share)
+            anomalies = anomalies[-self.settings.max_references :] if len(anomalies) else None
+        fit = fit_model(graphs, trusted, anomalies, schema, self.settings, device)
         trimmed = graphs.ids[fit.trimmed].tolist()
         self._learned = Learned(fit.model, schema, pack(graphs[fit.references]), len(graphs), trimmed, fit.history)
         self._calibration = None
         return self
 
-    def calibrate(self, graphs: Any) -> Self:
-        """Set the threshold on normal graphs that `learn` did not see."""
-        graphs = sound_graphs(self.conform(graphs), self.settings.max_rejected_share)
-        scores = self.learned_.model.score(graphs)[0]
-        order = scores.argsort(kind="stable")
-        self._calibration = Calibration(
-            scores[order], graphs.node_counts[order], graphs.edge_counts[order], self.gamma_th
-        )
-        return self
-
-    def _usable(self, source: Any) -> tuple[Schema, Graphs]:
-        """Return training data's schema, and its sound graphs in that form."""
-        graphs = read_graphs(source)
-        schema = Schema.infer(graphs)
-        return schema, sound_graphs(schema.conform(graphs), self.settings.max_rejected_share)
-
     # Scoring
 
     def conform(self, graphs: Any) -> Graphs:
         """Read graphs as the training data was read, and keep the fields that the model uses."""
-        options = {} if isinstance(graphs, Graphs) else self.schema_.options
-        return self.schema_.conform(read_graphs(graphs, **options))
+        return self.schema_.conform(_read_like(graphs, self.schema_))
 
     def score(self, graphs: Any, *, explain: bool = False) -> pd.DataFrame:
         """Return one row per graph, in input order: its score and flag, or the reason for its rejection.
@@ -175,8 +188,8 @@ class LGKDE:
 
     @property
     def trimmed_(self) -> list[str]:
-        """The ids of the training graphs that were clear outliers."""
-        return self.learned_.trimmed
+        """The ids of the training graphs, held-out ones included, that were clear outliers."""
+        return [*self.learned_.trimmed, *(self._calibration.outliers if self._calibration else ())]
 
     def summary(self) -> str:
         """Say what the model uses, what it learned from, and how often it will flag a normal graph."""
@@ -185,7 +198,8 @@ class LGKDE:
             self.schema_.describe(),
             f"Learned from {learned.training_graphs:,} graphs in {len(self.history_)} epochs, "
             f"and kept {len(learned.model.copies):,} distinct ones as references",
-            f"Trimmed as clear outliers: {f'{len(self.trimmed_):,} ({listing(self.trimmed_, 20)})' if self.trimmed_ else 'none'}",
+            f"Trimmed as clear outliers: {len(self.trimmed_):,}"
+            + f" ({listing(self.trimmed_, 20)})" * bool(self.trimmed_),
         ]
         if self._calibration:
             low, high = self._calibration.interval
@@ -235,3 +249,8 @@ class LGKDE:
         usual = Settings.resolve(preset=self.settings.preset).to_dict() | {"preset": "default"}
         changed = (f"{name}={value!r}" for name, value in self.settings.to_dict().items() if value != usual[name])
         return f"LGKDE({', '.join(changed)})"
+
+
+def _read_like(source: Any, schema: Schema) -> Graphs:
+    """Read graphs with the options that read the training data."""
+    return source if isinstance(source, Graphs) else read_graphs(source, **schema.options)

@@ -65,6 +65,7 @@ def write_model(path: str | Path, learned: Learned, calibration: Calibration | N
         "training_graphs": learned.training_graphs,
         "trimmed": learned.trimmed,
         "history": learned.history,
+        "held_out_outliers": calibration.outliers if calibration else (),
         "probe_scores": model.score(probes)[0].tolist(),
     }
     tensors = {f"{group}/{name}": t.cpu().contiguous() for group, part in groups.items() for name, t in part.items()}
@@ -108,7 +109,8 @@ def _assemble(
     model = DensityModel.restore(settings, schema, facts["widths"], groups["model"], device)
     learned = Learned(model, schema, groups["references"], facts["training_graphs"], facts["trimmed"], facts["history"])
     held_out = {name: tensor.numpy() for name, tensor in groups.get("calibration", {}).items()}
-    return learned, Calibration(**held_out, gamma_th=settings.gamma_th) if held_out else None
+    outliers = tuple(facts["held_out_outliers"])
+    return learned, Calibration(**held_out, gamma_th=settings.gamma_th, outliers=outliers) if held_out else None
 
 
 def pack(graphs: Graphs) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from typing import Any
 from lgkde.errors import InputError
 
 NODE_VIEWS = ("labels", "shape", "walks", "rings", "attributes", "edges", "learned")
-GRAPH_VIEWS = ("subtrees", "size")
+GRAPH_VIEWS = ("subtrees", "profile", "size")
 PERTURBATIONS = ("swap_labels", "spectral", "add_edge", "remove_edge")
 
 
@@ -81,7 +81,16 @@ class Settings:
 
     # The distance between graphs
     views: Mapping[str, float] = _setting(
-        {"labels": 1.0, "walks": 1.0, "attributes": 1.0, "edges": 1.0, "learned": 0.5, "subtrees": 2.0, "size": 0.3},
+        {
+            "labels": 1.0,
+            "walks": 1.0,
+            "attributes": 1.0,
+            "edges": 1.0,
+            "learned": 0.5,
+            "subtrees": 2.0,
+            "profile": 0.2,
+            "size": 0.6,
+        },
         _VIEWS,
     )
     frequencies: int = _setting(128, _whole(0, 4096))
@@ -95,8 +104,9 @@ class Settings:
     )
     dimension: float = _setting(16.0, _number(1, 64))
     neighbours: int = _setting(20, _whole(0, 256))
-    node_weight: float = _setting(0.4, _number(0, 100))
-    contrast_weight: float = _setting(0.3, _number(0, 100))
+    node_weight: float = _setting(0.3, _number(0, 100))
+    contrast_weight: float = _setting(2.0, _number(0, 100))
+    anomaly_weight: float = _setting(1.0, _number(0, 100))
     max_references: int = _setting(4096, _whole(8, 65536))
     reference_nodes: int = _setting(4096, _whole(64, 262144))
     trim: bool = _setting(True, _FLAG)
@@ -109,7 +119,7 @@ class Settings:
     epochs: int = _setting(30, _whole(0, 10000))
     epoch_steps: int = _setting(8, _whole(1, 1000))
     batch_nodes: int = _setting(1200, _whole(64, 10**7))
-    learning_rate: float = _setting(0.01, _number(1e-6, 1))
+    learning_rate: float = _setting(0.006, _number(1e-6, 1))
     weight_decay: float = _setting(0.0, _number(0, 1))
     learn_mixture: bool = _setting(True, _FLAG)
     stop_share: float = _setting(0.1, _number(0, 0.5))
@@ -159,6 +169,7 @@ PAPER: dict[str, Any] = {
     "epochs": 100,
     "epoch_steps": 1,
     "batch_nodes": 4000,
+    "learning_rate": 0.01,
     "weight_decay": 0.1,
     "stop_share": 0.0,
 }

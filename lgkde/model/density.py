@@ -1,7 +1,7 @@
 """The fitted model: from graphs to anomaly scores and log densities.
 
-The score adds three parts, each standardised on training graphs that are left out in turn:
-the graph's steep density, its nodes' distances to training nodes, and its nodes' learned contrast.
+The score adds up to four parts: how sparse the training graphs are around the graph, how far its nodes are from
+training nodes, the learned odds that it was edited, and how much it resembles confirmed anomalies.
 """
 
 from collections.abc import Iterator
@@ -18,16 +18,19 @@ from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
 from lgkde.model.encoding import Encoding
 from lgkde.model.kde import STEEP, MultiScaleKDE, log_mixture, without_self
-from lgkde.model.metric import Embedding, Metric, Views
+from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import NodeDensity
 from lgkde.model.tensors import Random, room, runs
-from lgkde.model.views import node_views
+from lgkde.model.trimming import Trimming
+from lgkde.model.views import Views, joined, node_views
 from lgkde.schema import Schema
 from lgkde.settings import Settings
 
 CHUNK_COST = 2**15  # nodes, roughly, that are worked on at a time
 CLOSE = 0.05  # squared distances below this are recomputed directly
-PLAIN_BANDWIDTHS = (0.25, 0.5, 1.0)
+EDIT_PRIOR = 2.0  # log odds against an edit: the contrast adds to a score only where it is sure
+RESEMBLANCE_FLOOR = 0.1
+PLAIN_BANDWIDTHS = (0.5, 1.0, 2.0)
 
 
 def chunks(graphs: Graphs, device: torch.device) -> Iterator[slice]:
@@ -65,26 +68,31 @@ class DensityModel(nn.Module):
         references: the R distinct training graphs, embedded.
         copies: [R] how many training graphs each reference stands for.
         stretch: [R] what the steep density multiplies each reference's squared distances by.
-        standards: [3, 2] the centre and the scale of each part.
+        standards: [3, 2] the centre and the scale of the sparseness, the node part and the resemblance.
+        fills: [R] each reference's share of its possible edges.
+        anomalies: the confirmed anomalies, embedded, if the user gave any.
     """
 
     references: Embedding
     copies: Tensor
     stretch: Tensor
     standards: Tensor
+    fills: Tensor
+    anomalies: Embedding | None = None
 
     def __init__(self, encoding: Encoding, metric: Metric, device: torch.device) -> None:
         super().__init__()
         self.settings, self.device = metric.settings, device
         self.encoding, self.metric = encoding, metric
-        self.kde, self.nodes = MultiScaleKDE(self.settings, device), NodeDensity()
-        for name in ("copies", "stretch", "standards"):
+        self.kde, self.nodes, self.trimming = MultiScaleKDE(self.settings, device), NodeDensity(), Trimming()
+        for name in ("copies", "stretch", "standards", "fills"):
             self.register_buffer(name, torch.empty(0))
         self.eval()
 
     def tensors(self) -> dict[str, Tensor]:
         """Return all learned state by name, for `restore`."""
-        return dict(self.state_dict()) | self.references.tensors("references")
+        anomalies = self.anomalies.tensors("anomalies") if self.anomalies else {}
+        return dict(self.state_dict()) | self.references.tensors("references") | anomalies
 
     @classmethod
     def restore(
@@ -102,6 +110,7 @@ class DensityModel(nn.Module):
             value = nn.Parameter(tensors[name]) if isinstance(tensor, nn.Parameter) else tensors[name]
             setattr(model.get_submodule(owner), attribute, value)
         model.references = Embedding.restore(tensors, "references")
+        model.anomalies = Embedding.restore(tensors, "anomalies") if "anomalies.vectors" in tensors else None
         return model
 
     def score(self, graphs: Graphs) -> NDArray[np.float64]:
@@ -117,26 +126,42 @@ class DensityModel(nn.Module):
     @torch.no_grad()
     def assess(self, graphs: Graphs) -> Assessment:
         """Score sound, conformed graphs in one piece; `chunks` says how many to give at a time."""
-        batch = self.encoding(graphs)
-        views = self.metric.scale(node_views(batch))
-        learned, logits = self.metric.encode(batch, views)
-        embedding = self.embed(batch, views, learned)
+        batch, views, embedding, logits = self.embed(graphs)
         squared = self.metric.distances(embedding, self.references)
         sparseness = self.sparseness(embedding, squared, self.copies)
         distances = self.nodes(joined(views)) if self.settings.node_weight else torch.zeros_like(logits)
-        raw = torch.stack([sparseness, node_part(batch, distances), contrast_part(batch, logits)])
-        graph, nodes, contrast = (raw - self.standards[:, :1]) / self.standards[:, 1:]
+        raw = torch.stack([sparseness, node_part(batch, distances), self.resemblance(embedding)])
+        graph, nodes, resemblance = (raw - self.standards[:, :1]) / self.standards[:, 1:]
         parts = {
             "graph": graph,
             "nodes": self.settings.node_weight * nodes,
-            "contrast": self.settings.contrast_weight * softplus(contrast),
+            "contrast": self.settings.contrast_weight * softplus(edit_odds(batch, logits) - EDIT_PRIOR).log1p(),
         }
-        self.raw = raw
-        log_density = self._plain_density(squared) if self.settings.dimension >= STEEP else -sparseness
+        if self.anomalies:  # it can only raise a score, so that new kinds of anomaly lose nothing
+            parts["confirmed"] = self.settings.anomaly_weight * softplus(resemblance)
+        self.raw = torch.stack([graph, nodes, edit_odds(batch, logits), resemblance])
+        log_density = self._plain_density(batch, squared) if self.settings.dimension >= STEEP else -sparseness
         return Assessment(parts, log_density, distances, logits, embedding, squared)
 
-    def embed(self, batch: Batch, views: Views, learned: Tensor) -> Embedding:
-        return self.metric.weigh(self.metric.by_view(batch, views | self.metric.scale({"learned": learned})))
+    def outlyingness(self, graphs: Graphs) -> NDArray[np.float64]:
+        """Return how far each graph lies outside the bulk of the training graphs, as `Trimming` measures it."""
+        batches = (self.encoding(graphs[cut]) for cut in chunks(graphs, self.device))
+        return torch.cat([self.trimming(b, self.metric.scale(node_views(b))) for b in batches]).cpu().numpy()
+
+    def embed(self, graphs: Graphs) -> tuple[Batch, Views, Embedding, Tensor]:
+        """Return the graphs as a batch, their nodes' fixed views, their embedding, and their nodes' logits."""
+        batch = self.encoding(graphs)
+        views = self.metric.scale(node_views(batch))
+        learned, logits = self.metric.encode(batch, views)
+        parts = self.metric.by_view(batch, views | self.metric.scale({"learned": learned}))
+        return batch, views, self.metric.weigh(parts), logits
+
+    def resemblance(self, queries: Embedding) -> Tensor:
+        """Return [Q] the log of a steep density of the confirmed anomalies; 0 where there are none."""
+        if not self.anomalies:
+            return self.copies.new_zeros(len(queries))
+        squared = self.metric.distances(queries, self.anomalies)
+        return (-self.settings.dimension / 2 * (squared + RESEMBLANCE_FLOOR).log()).logsumexp(1)
 
     def sparseness(self, queries: Embedding, squared: Tensor, copies: Tensor) -> Tensor:
         """Return [Q] -log f under the learned mixture, with each reference's kernel widened by its spread."""
@@ -154,23 +179,29 @@ class DensityModel(nn.Module):
         queries = self.references[own]
         return self.sparseness(queries, self.metric.distances(queries, self.references), without_self(self.copies, own))
 
-    def _plain_density(self, squared: Tensor) -> Tensor:
+    def _plain_density(self, batch: Batch, squared: Tensor) -> Tensor:
+        """Return [Q] log f under broad, equal kernels with D = 1, over all references.
+
+        Half of its distance is the gap in the share of possible edges, which the views mix up with size.
+        """
+        gaps = (fill(batch)[:, None] - self.fills).square_() / self.fills.var(correction=0).clamp(min=1e-4)
+        squared = gaps.add_(squared).mul_(0.5)
         bandwidths = squared.new_tensor(PLAIN_BANDWIDTHS)
         weights = torch.zeros_like(bandwidths).log_softmax(0) - self.copies.sum().log()
         height = max(1, 2**16 * room(self.device) // squared.shape[1])
         return torch.cat([log_mixture(rows, self.copies, bandwidths, weights, 1) for rows in squared.split(height)])
 
 
-def joined(views: Views) -> Tensor:
-    """Return the [N, d] points among which the node density searches."""
-    return torch.cat([values for name, values in views.items() if name != "rings"], 1)
+def fill(batch: Batch) -> Tensor:
+    """Return [G] each graph's share of its possible links."""
+    return batch.graph_sum(batch.degree) / (batch.sizes * (batch.sizes - 1)).clamp(min=1)
 
 
 def node_part(batch: Batch, distances: Tensor) -> Tensor:
     return (batch.graph_sum(distances.square()) / batch.sizes**0.75).sqrt()
 
 
-def contrast_part(batch: Batch, logits: Tensor) -> Tensor:
+def edit_odds(batch: Batch, logits: Tensor) -> Tensor:
     """The log odds of one edit at an unknown node: the log of the mean of exp(logit)."""
     top = batch.graph_max(logits)
     return top + (batch.graph_sum((logits - top[batch.graph]).exp()) / batch.sizes).log()

@@ -11,22 +11,23 @@ from torch import Tensor
 from lgkde.errors import InputError
 from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
-from lgkde.model.density import CHUNK_COST, DensityModel, contrast_part, joined, node_part
+from lgkde.model.density import CHUNK_COST, DensityModel, chunks, fill, node_part
 from lgkde.model.encoding import Encoding
 from lgkde.model.gnn import ENCODERS
 from lgkde.model.kde import spreads, without_self
-from lgkde.model.metric import Embedding, Metric, Views
+from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import SHARED
 from lgkde.model.references import References, choose_references
 from lgkde.model.tensors import Random, quantile, room, runs
 from lgkde.model.training import Trainer
-from lgkde.model.trimming import outliers
+from lgkde.model.trimming import CLEAR
+from lgkde.model.views import Views, joined
 from lgkde.schema import Schema
 from lgkde.settings import Settings
 
 SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
 STANDARD_NODES = 20_000  # nodes of the graphs on which the node parts are standardised
-LEAST_SCALES = (1.0, 0.1, 0.5)  # of each part, for training graphs that are mostly alike
+LEAST_SCALES = (1.0, 0.1, 1.0)  # of each part, for training graphs that are mostly alike
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,12 @@ class Fit:
 
 
 @torch.no_grad()
-def fit_model(graphs: Graphs, schema: Schema, settings: Settings, device: torch.device) -> Fit:
-    """Fit to sound, conformed graphs."""
+def fit_model(
+    graphs: Graphs, trusted: int, anomalies: Graphs | None, schema: Schema, settings: Settings, device: torch.device
+) -> Fit:
+    """Fit to sound, conformed graphs, of which the first `trusted` are always references."""
     random = Random(settings.seed, device)
-    order = np.random.default_rng(settings.seed).permutation(len(graphs))
+    order = np.r_[:trusted, trusted + np.random.default_rng(settings.seed).permutation(len(graphs) - trusted)]
     graphs = graphs[order]
     encoding = Encoding(schema)
     sampled = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
@@ -53,32 +56,26 @@ def fit_model(graphs: Graphs, schema: Schema, settings: Settings, device: torch.
     metric, batch, copies = model.metric, found.batch, found.copies
     views = metric.scale(found.views)
 
-    fixed = _join([metric.by_view(piece, part) for piece, part in _pieces(batch, views)])
     kept = torch.arange(len(batch), device=device)
-    if settings.trim and fixed:
-        metric.fit_weights(fixed)
-        embedding = metric.weigh(fixed)
-        kept = kept[~outliers(metric.distances(embedding, embedding), copies)]
+    if settings.trim:
+        inside = model.trimming.fit(batch, views, copies) <= CLEAR
+        kept = kept[inside.index_fill_(0, found.members[:trusted], True)]
     if len(kept) < len(batch):
         views = {name: values[batch.node_rows(kept)] for name, values in views.items()}
-        batch, copies, fixed = batch[kept], copies[kept], {name: part[kept] for name, part in fixed.items()}
+        batch, copies = batch[kept], copies[kept]
 
     history = Trainer(metric, model.kde, random).run(batch, copies)
 
-    learned, logits = (
-        torch.cat(parts) for parts in zip(*(metric.encode(*p) for p in _pieces(batch, views)), strict=True)
-    )
+    learned = torch.cat([metric.encode(*piece)[0] for piece in _pieces(batch, views)])
     metric.scalings["learned"].fit(learned, by_column=False, least=1e-6 if settings.rescale else None)
-    if "learned" in metric.view_names:
-        pieces = _pieces(batch, metric.scale({"learned": learned}))
-        fixed["learned"] = Embedding.join(
-            [metric.pool("learned", part["learned"], piece.sizes) for piece, part in pieces]
-        )
-    parts = {name: fixed[name] for name in metric.view_names}
+    parts = _join([metric.by_view(*piece) for piece in _pieces(batch, views | metric.scale({"learned": learned}))])
     metric.fit_weights(parts)
     model.references, model.copies = metric.weigh(parts), copies
+    model.fills = fill(batch)
+    if anomalies is not None:
+        model.anomalies = Embedding.join([model.embed(anomalies[cut])[2] for cut in chunks(anomalies, device)])
     _fit_stretch(model)
-    _fit_standards(model, batch, joined(views), logits, random)
+    _fit_standards(model, batch, joined(views), random)
 
     trimmed = (~torch.isin(found.members, kept)).nonzero()[:, 0]
     return Fit(model, order[found.first[kept].cpu().numpy()], np.sort(order[trimmed.cpu().numpy()]), history)
@@ -127,21 +124,21 @@ def _fit_stretch(model: DensityModel) -> None:
         model.stretch = (quantile(spread, copies, 0.5) / spread).sqrt()
 
 
-def _fit_standards(model: DensityModel, batch: Batch, points: Tensor, logits: Tensor, random: Random) -> None:
+def _fit_standards(model: DensityModel, batch: Batch, points: Tensor, random: Random) -> None:
     """Sample the training nodes, and find each part's median and 90th percentile with each graph left out."""
     settings, copies = model.settings, model.copies
     model.standards = copies.new_tensor([[0, 1]] * 3)
-    if not (settings.node_weight or settings.contrast_weight):
+    if not (settings.node_weight or settings.contrast_weight or model.anomalies):
         return  # a score of one part stays as it is: -log f
     own = torch.arange(max(16, int((batch.sizes.cumsum(0) <= STANDARD_NODES).sum())), device=model.device)[: len(batch)]
     sample = batch[own]
-    distances = torch.zeros_like(logits[: sample.nodes])
+    distances = points.new_zeros(sample.nodes)
     if settings.node_weight:
         rows = random.order(batch.nodes)[: 16 * settings.reference_nodes]
         graphs = batch.graph.where(copies[batch.graph] == 1, SHARED)
         owners = model.nodes.fit(points[rows], graphs[rows], settings.reference_nodes)
         distances = model.nodes(points[: sample.nodes], (sample.graph, owners))
-    parts = [model.own_sparseness(own), node_part(sample, distances), contrast_part(sample, logits[: sample.nodes])]
+    parts = [model.own_sparseness(own), node_part(sample, distances), model.resemblance(model.references[own])]
     for row, (part, least) in enumerate(zip(parts, LEAST_SCALES, strict=True)):
         median, high = (quantile(part, copies[own], share) for share in (0.5, 0.9))
         model.standards[row] = torch.stack([median, (high - median).clamp(min=least)])

@@ -12,10 +12,10 @@ from lgkde.model.batch import Batch
 from lgkde.model.gnn import EMBEDDING, ENCODERS
 from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
 from lgkde.model.tensors import Random, squared_distances
+from lgkde.model.views import Views
 from lgkde.settings import NODE_VIEWS, Settings
 
-Views = dict[str, Tensor]  # [N, width] values by the view's name
-GRAPH_VIEWS = {"subtrees": fixed.subtrees, "size": fixed.size}
+GRAPH_VIEWS = {"subtrees": fixed.subtrees, "profile": fixed.profile, "size": fixed.size}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,8 @@ class Embedding:
 class Metric(nn.Module):
     """Describes nodes in each view, embeds graphs, and measures squared distances between them."""
 
+    whitening: Tensor
+
     def __init__(self, settings: Settings, widths: dict[str, int], random: Random) -> None:
         """`widths` gives the columns of each fixed node view that the data has, and of the encoder's input."""
         super().__init__()
@@ -70,6 +72,7 @@ class Metric(nn.Module):
         columns = widths | {"learned": EMBEDDING}
         # In a fixed order, whatever the order of the setting.
         self.view_names = [name for name in [*columns, *GRAPH_VIEWS] if name in settings.views]
+        self.register_buffer("whitening", torch.empty(0))
         deviation = (2 / settings.kernel_widths[0]) ** 0.5  # the spectrum of exp(-|u - v|² / b) is N(0, 2 / b)
         for name in self.view_names:
             if name in columns:
@@ -99,7 +102,7 @@ class Metric(nn.Module):
     def by_view(self, batch: Batch, views: Views) -> dict[str, Embedding]:
         """Embed graphs in each view that is in use and at hand, before its weight."""
         return {
-            name: Embedding(GRAPH_VIEWS[name](batch), {})
+            name: Embedding(GRAPH_VIEWS[name](batch, views), {})
             if name in GRAPH_VIEWS
             else self.pool(name, views[name], batch.sizes)
             for name in self.view_names
@@ -110,23 +113,27 @@ class Metric(nn.Module):
         """Divide each view's squared distances by their median among distinct graphs, then weigh the views."""
         total = sum(self.settings.views[name] for name in parts)
         for name, part in parts.items():
+            if name == "profile":
+                self.whitening = fixed.whitening(part.vectors)
+            setattr(self, f"{name}_centre", part.vectors.mean(0))
+            setattr(self, f"{name}_factor", part.vectors.new_ones(()))
             median = 1.0
             if self.settings.rescale:
-                sample = part[torch.arange(min(len(part), 64 if part.clouds else 512), device=part.vectors.device)]
-                sample = Embedding(sample.vectors - sample.vectors.mean(0), sample.clouds)
+                chosen = torch.arange(min(len(part), 64 if part.clouds else 512), device=part.vectors.device)
+                sample = self.weigh({name: part[chosen]})
                 squared = self.distances(sample, sample).triu(1)
                 apart = squared[squared > 1e-4]
                 median = max(float(apart.median()), 0.01) if len(apart) else 1.0
-            setattr(self, f"{name}_centre", part.vectors.mean(0))
-            setattr(self, f"{name}_factor", part.vectors.new_tensor(self.settings.views[name] / total / median).sqrt())
+            getattr(self, f"{name}_factor").fill_((self.settings.views[name] / total / median) ** 0.5)
 
     def weigh(self, parts: dict[str, Embedding]) -> Embedding:
         """Join views into one embedding. Centring changes no distance, and makes the product form more exact."""
         vectors, clouds = [], {}
         for name, part in parts.items():
-            factor = getattr(self, f"{name}_factor")
-            vectors.append((part.vectors - getattr(self, f"{name}_centre")).mul_(factor))
-            clouds |= {name: cloud.scaled(factor) for cloud in part.clouds.values()}
+            factor, centred = getattr(self, f"{name}_factor"), part.vectors - getattr(self, f"{name}_centre")
+            vectors.append((centred @ self.whitening if name == "profile" else centred).mul_(factor))
+            if part.clouds:
+                clouds[name] = part.clouds[name].scaled(factor)
         return Embedding(torch.cat(vectors, 1), clouds)
 
     def view_distances(self, queries: Embedding, references: Embedding) -> dict[str, Tensor]:

@@ -10,9 +10,8 @@ from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch, concatenate
 from lgkde.model.density import chunks
 from lgkde.model.encoding import Encoding
-from lgkde.model.metric import Views
 from lgkde.model.tensors import distinct
-from lgkde.model.views import fingerprints, node_views
+from lgkde.model.views import Views, fingerprints, node_views
 
 MOST_COST = 3_000_000  # nodes plus an eighth of the edges, in all the references
 LEAST_REFERENCES = 16

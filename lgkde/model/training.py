@@ -10,6 +10,7 @@ from torch.nn.functional import elu, softplus
 from tqdm import tqdm
 
 from lgkde.model.batch import Batch, concatenate
+from lgkde.model.density import edit_odds
 from lgkde.model.kde import MultiScaleKDE, without_self
 from lgkde.model.metric import Metric
 from lgkde.model.perturb import EDITS, Edit, spectral, touched
@@ -18,6 +19,7 @@ from lgkde.model.views import node_views
 from lgkde.settings import Settings
 
 COPIES = 2
+GRAPH_CONTRAST = 0.1  # its weight beside the node contrast; at 1 its larger gradients blunt the logits
 LEAST_GRAPHS = 4  # in one step
 NODES_PER_EDIT = 30
 WORST_GAP = 4.0  # a copy that is this many nats denser than its graph bounds the loss
@@ -37,6 +39,16 @@ class Examples:
     inputs: Tensor
     edited: Tensor
     graphs: int
+
+    @property
+    def normal(self) -> Tensor:
+        """[N] whether each node is in one of the G graphs."""
+        return self.batch.graph < self.graphs
+
+    @property
+    def changed(self) -> Tensor:
+        """Whether each copy differs from its graph."""
+        return self.batch.graph_sum(self.edited.long())[self.graphs :] > 0
 
     def __getitem__(self, graphs: Tensor) -> "Examples":
         """Select graphs, with their copies."""
@@ -136,24 +148,19 @@ class Trainer:
         return Examples(batch, inputs, edited, len(graphs))
 
     def loss(self, examples: Examples) -> Tensor:
-        batch, graphs = examples.batch, examples.graphs
-        points, logits = self.metric.encoder(batch, examples.inputs)
-        normal = batch.graph < graphs
-        loss = 0 * logits.sum()
+        points, logits = self.metric.encoder(examples.batch, examples.inputs)
+        loss, weight = 0 * logits.sum(), 1.0
         if self.settings.contrast_weight:
-            # Logistic loss with the two classes weighed alike makes a logit the log ratio of their densities.
-            loss = softplus(logits[normal]).mean() + softplus(
-                -logits[examples.edited]
-            ).sum() / examples.edited.sum().clamp(min=1)
-        if "learned" in self.metric.view_names and graphs > 1:
-            loss = loss + self._graph_contrast(examples, points, normal)
+            loss, weight = _node_contrast(examples, logits), GRAPH_CONTRAST
+        if "learned" in self.metric.view_names and examples.graphs > 1:
+            loss = loss + weight * self._graph_contrast(examples, points)
         return loss
 
-    def _graph_contrast(self, examples: Examples, points: Tensor, normal: Tensor) -> Tensor:
+    def _graph_contrast(self, examples: Examples, points: Tensor) -> Tensor:
         """The mean of f(copy) / f(graph) - 1 in the learned view, with the step's other graphs as references."""
         batch, graphs = examples.batch, examples.graphs
         if self.settings.rescale:
-            points = points / (2 * points[normal].var(0, correction=0).sum() + 1e-6).sqrt()
+            points = points / (2 * points[examples.normal].var(0, correction=0).sum() + 1e-6).sqrt()
         embedded = self.metric.pool("learned", points, batch.sizes)
         own = torch.arange(len(batch), device=batch.device) % graphs
         squared = self.metric.distances(embedded, embedded[own[:graphs]])
@@ -161,9 +168,20 @@ class Trainer:
             squared = squared / squared[:graphs].median().clamp(min=0.01)
         density = self.kde(*self.kde.nearest(squared, without_self(squared.new_ones(graphs), own))[:2])
         gap = (density - density[own])[graphs:]
-        changed = batch.graph_sum(examples.edited.long())[graphs:] > 0
         # exp(gap) - 1, continued by its tangent and then cut off where the copy is the denser.
-        return (elu(gap.clamp(max=WORST_GAP)) * changed).sum() / changed.sum().clamp(min=1)
+        return _mean(elu(gap.clamp(max=WORST_GAP)), examples.changed)
+
+
+def _node_contrast(examples: Examples, logits: Tensor) -> Tensor:
+    """Logistic losses that make a node's logit the log ratio of edited to normal density, and rank copies by it."""
+    odds, graphs = edit_odds(examples.batch, logits), examples.graphs
+    ranking = softplus(odds[:graphs, None] - odds[graphs:]).mean(0)
+    nodes = _mean(softplus(logits), examples.normal) + _mean(softplus(-logits), examples.edited)
+    return nodes + _mean(ranking, examples.changed)
+
+
+def _mean(values: Tensor, chosen: Tensor) -> Tensor:
+    return (values * chosen).sum() / chosen.sum().clamp(min=1)
 
 
 def _fitting(costs: Tensor, budget: int) -> int:

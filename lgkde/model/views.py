@@ -7,12 +7,14 @@ from lgkde.model.batch import Batch
 from lgkde.model.tensors import group_mean, hash_rows, scramble
 from lgkde.model.walks import closed_walks
 
-SUBTREE_DEPTH = 3
+SUBTREE_DEPTH = 4
 SUBTREE_BUCKETS = 1024
 LEAST_DEVIATION = 0.01
 
+Views = dict[str, Tensor]  # [N, width] values by the view's name
 
-def node_views(batch: Batch) -> dict[str, Tensor]:
+
+def node_views(batch: Batch) -> Views:
     """Return each view that this kind of graph has, as [N, width] raw values."""
     returns, ring_counts = closed_walks(batch)
     views = {"shape": _shape(batch, returns), "walks": returns, "rings": _rings(batch, ring_counts)}
@@ -90,7 +92,7 @@ class Scaling(nn.Module):
 
 
 def subtree_colours(batch: Batch, start: Tensor, edge_colours: Tensor) -> Tensor:
-    """Return [SUBTREE_DEPTH + 1, N] Weisfeiler-Leman colours: equal where two nodes' surroundings match that far."""
+    """Return [SUBTREE_DEPTH, N] Weisfeiler-Leman colours from depth 1: equal where two nodes' surroundings match that far."""
     outward = scramble(edge_colours) | 1
     inward = scramble(edge_colours + 1) | 1 if batch.directed else outward
     colours = [scramble(start)]
@@ -98,10 +100,10 @@ def subtree_colours(batch: Batch, start: Tensor, edge_colours: Tensor) -> Tensor
         last = colours[-1]
         total = last.index_add(0, batch.source, last[batch.target] * outward)
         colours.append(scramble(total.index_add_(0, batch.target, last[batch.source] * inward)))
-    return torch.stack(colours)
+    return torch.stack(colours[1:])
 
 
-def subtrees(batch: Batch) -> Tensor:
+def subtrees(batch: Batch, views: Views) -> Tensor:
     """Return [G, SUBTREE_BUCKETS] unit vectors that sketch which subtree colours each graph has.
 
     Each distinct colour adds +1 or -1 to one bucket, so that collisions cancel on average at any graph size.
@@ -113,12 +115,29 @@ def subtrees(batch: Batch) -> Tensor:
     return nn.functional.normalize(sketch.view(len(batch), -1))
 
 
-def size(batch: Batch) -> Tensor:
+def size(batch: Batch, views: Views) -> Tensor:
     """Return [G, 2] log node and edge counts."""
     return torch.stack([batch.sizes, batch.edge_counts], 1).float().log1p()
 
 
-def fingerprints(batch: Batch, views: dict[str, Tensor]) -> Tensor:
+def profile(batch: Batch, views: Views) -> Tensor:
+    """Return [G, d] each graph's mean node."""
+    return batch.graph_sum(joined(views)) / batch.sizes[:, None]
+
+
+def joined(views: Views) -> Tensor:
+    """Return [N, d] the fixed views side by side, less the rings, which only the encoder reads."""
+    return torch.cat([values for name, values in views.items() if name not in ("rings", "learned")], 1)
+
+
+def whitening(vectors: Tensor) -> Tensor:
+    """Return the [d, d] map that evens out the variance of [G, d] vectors, stopping short of the slightest directions."""
+    centred = (vectors - vectors.mean(0)).double()
+    variances, axes = torch.linalg.eigh(centred.T @ centred / len(vectors))
+    return (axes / (variances + 0.1 * variances.mean() + 1e-5).sqrt()).float()
+
+
+def fingerprints(batch: Batch, views: Views) -> Tensor:
     """Return [G] hashes that are equal only for graphs that no view can tell apart."""
     start = batch.colours + hash_rows(torch.cat([views["walks"], views["rings"], batch.attributes], 1))
     return batch.graph_sum(subtree_colours(batch, start, batch.edge_colours + hash_rows(batch.edge_features))[-1])

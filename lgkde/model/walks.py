@@ -11,7 +11,8 @@ from lgkde.model.batch import Batch, pair_keys
 from lgkde.model.tensors import room, runs, spans
 
 STEPS = 8  # return probabilities at steps 2 to 9
-RINGS = 4  # rings of 3 to 6 nodes
+RINGS = 5  # rings of 3 to 6 nodes, and then of any length
+LEAK = 0.002  # each node's conductance to the ground, which gives every graph's Laplacian an inverse
 EXACT_NODES = 128  # graphs up to this size are always exact
 DENSE_NODES = 1024  # and so are graphs up to this size that have a 32nd of all possible links
 TRIANGLE_DEGREE = 64  # the bounded form sees a triangle if one of its nodes has at most this many neighbours
@@ -62,9 +63,15 @@ def _exact_walks(adjacency: Tensor, node_cells: Tensor, link_cells: Tensor) -> t
     earlier, walks = adjacency, adjacency @ adjacency
     walks.diagonal(dim1=1, dim2=2).zero_()
     rings = [walks.view(-1)[link_cells]]
-    for _ in range(RINGS - 1):
+    for _ in range(RINGS - 2):
         earlier, walks = walks, (adjacency @ walks).addcmul_(earlier, 1 - degree[:, :, None])
         rings.append(walks.view(-1)[link_cells])
+
+    # A link's effective resistance is 1 on no ring, and 1 / (1 + c) where the other ways round conduct c.
+    potentials = torch.linalg.inv_ex(torch.diag_embed(degree + LEAK).double() - adjacency)[0]
+    own = potentials.diagonal(dim1=1, dim2=2)
+    resistance = (own[:, :, None] + own[:, None, :] - 2 * potentials).reshape(-1)[link_cells]
+    rings.append((20 * (1 / resistance - 1)).float())
     return torch.stack(returns, 2).view(-1, STEPS)[node_cells], torch.stack(rings, 1).clamp_(min=0)
 
 
