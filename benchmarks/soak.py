@@ -41,34 +41,33 @@ class Soak:
         self.ids += pd.read_csv(draft)["trace_id"].unique().tolist()
         draft.rename(self.workspace.data / "drops" / name)
 
-    def drained(self) -> bool:
-        return not any((self.workspace.data / "drops").iterdir())
+    def waiting(self) -> int:
+        return len(list((self.workspace.data / "drops").iterdir()))
 
     def scorer(self) -> psutil.Process:
         return psutil.Process(self.workspace.serving()["processes"]["drops"])
 
     def with_kills(self, drops: int, kills: int) -> None:
         """Send the drops in batches, and kill the scorer at a random moment of its work on each batch."""
-        rng, staging = random.Random(0), self.workspace.state / "staging/drops"
+        rng = random.Random(0)
         for batch in range(kills):
-            count = drops // kills + (batch < drops % kills)
+            count, victim = drops // kills + (batch < drops % kills), self.scorer()
             for _ in range(count):
                 self.send()
-            wait_for(lambda: any(staging.glob("*")) or self.drained())
-            began, victim = time.monotonic(), self.scorer()
-            before = len(list((self.workspace.data / "drops").iterdir()))
-            wait_for(lambda n=before: len(list((self.workspace.data / "drops").iterdir())) < max(n, 1))
-            time.sleep(rng.uniform(0, (count - 1) * min(time.monotonic() - began, 0.3)))
+            left = rng.randrange(min(2, count - 1), count)
+            wait_for(lambda most=left: self.waiting() <= most)
+            time.sleep(rng.uniform(0, 0.15))  # about the time that one drop takes
             victim.kill()
-            print(f"kill {batch + 1}: {len(list((self.workspace.data / 'drops').iterdir()))} drops were waiting")
-            wait_for(lambda old=victim.pid: self.workspace.serving()["processes"]["drops"] != old and self.drained())
+            print(f"kill {batch + 1}: {self.waiting()} drops were waiting")
+            wait_for(lambda old=victim.pid: self.workspace.serving()["processes"]["drops"] != old)
+            wait_for(lambda: not self.waiting())
 
     def without_kills(self, drops: int) -> list[float]:
         """Send drops one pass at a time, and return the scorer's resident megabytes after each."""
         memory = []
         for _ in range(drops):
             self.send()
-            wait_for(self.drained)
+            wait_for(lambda: not self.waiting())
             memory.append(self.scorer().memory_info().rss / 1e6)
         return memory
 
