@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from lgkde.errors import InputError, listing
 from lgkde.explain.findings import LABEL_KINDS, Finding, Floats, Norms, statements
@@ -18,9 +17,7 @@ from lgkde.explain.parts import Parts
 from lgkde.explain.surroundings import Surroundings
 from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
-from lgkde.model.density import Assessment, chunks, joined
-from lgkde.model.node_density import NodeDensity
-from lgkde.model.views import node_views
+from lgkde.model.density import Assessment, chunks
 from lgkde.model_file import Learned
 
 NEAREST = 5
@@ -29,10 +26,9 @@ SEPARATOR = " | "
 SAMPLE_COST = 400_000  # nodes and edge rows of the references in which surroundings are counted
 SAME_KIND = {"edges high": "nodes high", "edges low": "nodes low"}
 
-# The log odds that a node or an edge is the fault, fitted to edits planted in NCI1 and AIDS: the weights of its
-# misfit, of the encoder's logits and of the distances to training nodes, and a constant.
-NODE_WEIGHTS = (0.6, 0.4, 0.6, 0.0)
-EDGE_WEIGHTS = (0.55, 0.5, 0.9, -3.0)
+# The log odds that a node or an edge is the fault. The weights were chosen on edits planted in NCI1 and AIDS.
+LABEL_MISFIT, COMMONNESS, EDGE_MISFIT, LOGIT, DISTANCE, EDGE_PRIOR = 0.52, 1.25, 0.42, 0.3, 0.5, -1.9
+USUAL_DISTANCE = 0.5  # normal nodes are often this far from the nearest training node
 DECISIVE = 1e-4  # a finding this rare makes even odds by itself
 
 
@@ -145,16 +141,12 @@ class Explainer:
 
     def _evidence(self, batch: Batch, found: Assessment, findings: list[Finding]) -> tuple[Floats, Floats]:
         """Weigh the evidence against each node and each edge, as log(1 + odds). A node takes part of its edges'."""
-        settings, misfit = self.model.settings, self._surroundings.misfit(batch)
-        logits = found.node_logits if settings.contrast_weight else torch.zeros_like(found.node_logits)  # untrained
-        distances = found.node_distances if settings.node_weight else self._node_density(self._points(batch))
+        misfit, distances = self._surroundings.misfit(batch), (found.node_distances - USUAL_DISTANCE).relu()
+        logits = found.node_logits * bool(self.model.settings.contrast_weight)  # they are untrained without it
         ends = torch.stack([batch.source, batch.target])
-
-        def weigh(weights: tuple[float, ...], *terms: Tensor) -> Tensor:
-            return sum((weight * term.double() for weight, term in zip(weights, terms, strict=False)), weights[-1])  # type: ignore[return-value]
-
-        nodes = (weigh(NODE_WEIGHTS, misfit.labels, logits, distances) + misfit.commonness).cpu().numpy()
-        edges = weigh(EDGE_WEIGHTS, misfit.edges, logits[ends].sum(0), distances[ends].sum(0)).cpu().numpy()
+        own = LABEL_MISFIT * misfit.labels + COMMONNESS * misfit.commonness + LOGIT * logits + DISTANCE * distances
+        shared = EDGE_MISFIT * misfit.edges + LOGIT * logits[ends].sum(0) + EDGE_PRIOR
+        nodes, edges = own.double().cpu().numpy(), shared.double().cpu().numpy()
         for finding in findings:
             if len(rows := finding.rows):  # it raises the odds of what it points at, by how rare it is
                 odds, strength = (
@@ -168,25 +160,11 @@ class Explainer:
         return np.logaddexp(0, nodes), np.logaddexp(0, edges)
 
     @cached_property
-    def _sample(self) -> Batch:
-        """The first references, which are in random order."""
+    def _surroundings(self) -> Surroundings:
+        """Counted in the first references, which are in random order."""
         graphs = self.references.graphs
         count = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
-        return self.model.encoding(graphs[: int(count)])
-
-    @cached_property
-    def _surroundings(self) -> Surroundings:
-        return Surroundings(self._sample)
-
-    @cached_property
-    def _node_density(self) -> NodeDensity:
-        """A stand-in for a model that scores without one."""
-        density = NodeDensity()
-        density.fit(self._points(self._sample), self._sample.graph, self.model.settings.reference_nodes)
-        return density
-
-    def _points(self, batch: Batch) -> Tensor:
-        return joined(self.model.metric.scale(node_views(batch)))
+        return Surroundings(self.model.encoding(graphs[: int(count)]))
 
 
 def with_explanations(scores: pd.DataFrame, graphs: Graphs, learned: Learned) -> pd.DataFrame:

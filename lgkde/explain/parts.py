@@ -59,7 +59,8 @@ class Parts:
 
     def node_name(self, node: int) -> str:
         """Name a node for a sentence: `node 12 (C)`, or just `E5` where its id is its label."""
-        node_id, label = self.node_ids([node])[0], self.node_words[self.node_labels[node]]
+        ids, label = self.graphs.node_ids, self.node_words[self.node_labels[node]]
+        node_id = self.node_ids([node])[0] if ids is None else ids[int(node)]  # far quicker than taking a list
         return label if label == node_id else f"node {node_id}" + (f" ({label_name(label)})" if label else "")
 
     def are_events(self) -> bool:

@@ -13,8 +13,9 @@ from lgkde.model.batch import Batch, pair_keys
 from lgkde.model.tensors import scramble
 from lgkde.model.walks import closed_walks
 
-DEPTH = 4
+DEPTH = 5
 PRIOR = 0.5  # how many observations the estimate from the narrower surroundings is worth
+OWN_GRAPH = 2  # how many a like place in the graph itself is worth
 SHORT_RINGS = 4  # rings of 3 to 6 nodes
 
 
@@ -91,10 +92,10 @@ class Surroundings:
         self.without = [Tally(scramble(keys) + trees.kinds) for keys in trees.without]
 
     def misfit(self, batch: Batch) -> Misfit:
-        trees, labels = Trees(batch), batch.colours
+        trees, labels, graphs = Trees(batch), batch.colours, scramble(batch.graph)
         share = (self.labels(labels) + PRIOR) / (self.nodes + 1)
-        around = _against(share, self.around, trees.around, labels)
-        along = _against(share[trees.near], self.along, trees.along, labels[trees.near])
+        around = _against(share, self.around, trees.around, labels, graphs)
+        along = _against(share[trees.near], self.along, trees.along, labels[trees.near], graphs[trees.near])
         arcs = torch.bincount(trees.near, minlength=batch.nodes).clamp(min=1)
         along = torch.zeros_like(around).index_add_(0, trees.near, along) / arcs
 
@@ -107,9 +108,17 @@ class Surroundings:
         return Misfit((around + along) / 2, (share + 1 / len(self.labels.keys)).log(), edges)
 
 
-def _against(chance: Tensor, tallies: list[tuple[Tally, Tally]], levels: list[Tensor], labels: Tensor) -> Tensor:
+def _against(
+    chance: Tensor, tallies: list[tuple[Tally, Tally]], levels: list[Tensor], labels: Tensor, graphs: Tensor
+) -> Tensor:
+    """Return the log odds against each label. Like places elsewhere in its own graph count too."""
+
+    def count(tally: Tally, keys: Tensor) -> Tensor:
+        _, place, alike = (keys + graphs).unique(return_inverse=True, return_counts=True)
+        return tally(keys) + OWN_GRAPH * (alike[place] - 1)
+
     for (places, with_label), keys in zip(tallies, levels, strict=True):
-        chance = (with_label(scramble(keys) + labels) + PRIOR * chance) / (places(keys) + PRIOR)
+        chance = (count(with_label, scramble(keys) + labels) + PRIOR * chance) / (count(places, keys) + PRIOR)
     return -chance.logit(1e-6)
 
 
