@@ -15,7 +15,8 @@ PASSING_FAULTS = (OSError, sqlite3.OperationalError)
 
 
 def _may_pass(task: object, task_run: object, state: State) -> bool:
-    return not isinstance(state.result(raise_on_failure=False), InputError | Busy)
+    """A stage's process is not started again: it would fail the same way, or the user has just interrupted it."""
+    return not isinstance(state.result(raise_on_failure=False), InputError | Busy | ChildProcessError)
 
 
 # DVC and the ledger know what is done, so Prefect caches nothing.

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from lgkde.graphs import Graphs
 
 PROBLEM_FILE = "LGKDE_STAGE_PROBLEM"  # the variable in which a flow names the file for a stage's complaint
-INTERRUPTED = "interrupted"
 
 log = logging.getLogger("lgkde")
 
@@ -115,10 +114,10 @@ def run_stage(workspace: Workspace, name: str) -> int:
     try:
         with workspace.lock("stage", wait_seconds=3600):  # a stage outlives a command that was killed
             STAGES[name](workspace)
-    except (InputError, KeyboardInterrupt) as error:
+    except InputError as error:
         if PROBLEM_FILE not in os.environ:
             raise
-        Path(os.environ[PROBLEM_FILE]).write_text(str(error) or INTERRUPTED, errors="replace")
+        Path(os.environ[PROBLEM_FILE]).write_text(str(error), errors="replace")
         return 2
     return 0
 

@@ -83,7 +83,7 @@ def log_decision(workspace: Workspace, version: Version, decision: dict[str, Any
 
 def log_drop(workspace: Workspace, record: dict[str, Any], step: int) -> None:
     """Add a drop's figures to its model version's monitoring run. MLflow ignores an exact repeat."""
-    client, number = registry.client(workspace), record["model"]["version"]
+    client, number = registry.client(workspace), str(record["model"]["version"])
     experiment = _experiment(workspace, client, f"{workspace.params.registry.name}-drops")
     runs = client.search_runs([experiment], f"tags.version = '{number}'", max_results=1)
     run = runs[0] if runs else client.create_run(experiment, tags={"version": number}, run_name=f"version {number}")

@@ -27,7 +27,7 @@ from lgkde.errors import InputError
 from lgkde.files import whole_file
 
 from .ledger import timestamp
-from .stages import INTERRUPTED, PROBLEM_FILE
+from .stages import PROBLEM_FILE
 from .workspace import TRAINING_FOLDERS, Busy, Workspace, remove
 
 LOCK_WAIT_SECONDS = 20
@@ -107,11 +107,9 @@ def reproduce(workspace: Workspace, stage: str) -> bool:
     try:
         return bool(_command(workspace, lambda repo: repo.reproduce(stage, single_item=True)))
     except StageCmdFailedError:
-        if (message := problem.read_text()) == INTERRUPTED:  # DVC leaves Ctrl-C to the stage alone
-            raise KeyboardInterrupt from None
-        if message:
+        if message := problem.read_text():
             raise InputError(message) from None
-        raise ChildProcessError(f"the {stage} stage failed; its messages are above") from None
+        raise ChildProcessError(f"the {stage} stage did not finish; its messages are above") from None
     finally:
         del os.environ[PROBLEM_FILE]
 

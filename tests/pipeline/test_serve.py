@@ -8,8 +8,9 @@ import httpx
 import psutil
 import pytest
 
+from lgkde_flows import registry
 from lgkde_flows.workspace import Workspace
-from tests.pipeline.support import edit_params, finish, score_files, scored_ids, start, wait_for, write_graphs
+from tests.pipeline.support import edit_params, finish, record, score_files, scored_ids, start, wait_for, write_graphs
 
 
 @pytest.fixture
@@ -30,6 +31,8 @@ def gone(process):
 
 
 def test_serve_scores_on_schedule_replaces_a_dead_scorer_and_stops_cleanly(root, lgkde, alone, monkeypatch):
+    from lgkde_flows import tracking
+
     edit_params(root, drops={"schedule": 2}, retrain={"schedule": "0 0 29 2 *"})
     workspace, server = Workspace(root), start(root, "serve", env=alone, stderr=None)
     try:
@@ -66,6 +69,10 @@ def test_serve_scores_on_schedule_replaces_a_dead_scorer_and_stops_cleanly(root,
 
         monkeypatch.setenv("MLFLOW_TRACKING_URI", about["mlflow"])  # as a team's server
         assert "mlflow_run" in lgkde("lineage").stdout
+        tracking.log_drop(workspace, record(root, "first") | {"model": {"version": 7}}, step=1)
+        client = registry.client(workspace)
+        (run,) = client.search_runs([client.get_experiment_by_name("lgkde-drops").experiment_id], "tags.version = '7'")
+        assert run.data.metrics["graphs"] == 30
 
         family = psutil.Process(server.pid).children(recursive=True)
         sockets = [socket for process in family if not gone(process) for socket in process.net_connections()]
