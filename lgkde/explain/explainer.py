@@ -29,6 +29,7 @@ SAME_KIND = {"edges high": "nodes high", "edges low": "nodes low"}
 # The log odds that a node or an edge is the fault. The weights were chosen on edits planted in NCI1 and AIDS.
 LABEL_MISFIT, COMMONNESS, EDGE_MISFIT, LOGIT, DISTANCE, EDGE_PRIOR = 0.52, 1.25, 0.42, 0.3, 0.5, -1.9
 USUAL_DISTANCE = 0.5  # normal nodes are often this far from the nearest training node
+NUMBERS_PRIOR = -1.5
 DECISIVE = 1e-4  # a finding this rare makes even odds by itself
 
 
@@ -96,8 +97,8 @@ class Explainer:
     def as_json(self, why: Explanation) -> dict[str, Any]:
         parts, references, copies = why.parts, self.references.graphs, self.model.copies.tolist()
         own, edges = parts.nodes_of(why.graph), parts.edges_of(why.graph)
-        nodes = {"node_id": parts.node_ids(own), "score": _shares(why.nodes)}
-        links = {end: parts.node_ids(getattr(parts, end)[edges]) for end in ("source", "target")}
+        nodes: dict[str, list[Any]] = {"node_id": parts.node_ids(own), "score": _shares(why.nodes)}
+        links: dict[str, list[Any]] = {end: parts.node_ids(getattr(parts, end)[edges]) for end in ("source", "target")}
         links["score"] = _shares(why.edges)
         if self.schema.node_categories:
             nodes["label"] = [parts.node_words[code] for code in parts.node_labels[own]]
@@ -145,6 +146,8 @@ class Explainer:
         logits = found.node_logits * bool(self.model.settings.contrast_weight)  # they are untrained without it
         ends = torch.stack([batch.source, batch.target])
         own = LABEL_MISFIT * misfit.labels + COMMONNESS * misfit.commonness + LOGIT * logits + DISTANCE * distances
+        if self.schema.node_attributes or self.schema.edge_attributes or self.schema.weighted:
+            own = own.logaddexp(2 * found.node_distances.log() + NUMBERS_PRIOR)  # surroundings are blind to numbers
         shared = EDGE_MISFIT * misfit.edges + LOGIT * logits[ends].sum(0) + EDGE_PRIOR
         nodes, edges = own.double().cpu().numpy(), shared.double().cpu().numpy()
         for finding in findings:

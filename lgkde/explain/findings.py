@@ -155,7 +155,8 @@ class Norms:
 
     def findings(self, parts: Parts, most: int) -> list[list[Finding]]:
         """Return each graph's strongest findings, the strongest first."""
-        seen, groups = {}, []
+        seen: dict[str, Observed] = {}
+        groups: list[Candidates] = []
         for measure in measures(parts, self.events):
             seen[measure.name] = Observed(measure, parts)
             groups += self.norms[measure.name].compare(measure, seen[measure.name])
@@ -169,7 +170,8 @@ class Norms:
         found: list[list[Finding]] = [[] for _ in range(len(parts.graphs))]
         for chosen in _strongest(graph, rarity, most).tolist():
             group, k = groups[which[chosen]], entry[chosen]
-            found[graph[chosen]].append(Finding(group.kind, *group.words(k), group.of, float(rarity[chosen])))
+            subject, text, rows = group.words(k)
+            found[graph[chosen]].append(Finding(group.kind, subject, text, rows, group.of, float(rarity[chosen])))
         return found
 
     def _absent_labels(self, parts: Parts, labels: Observed) -> Candidates:
@@ -195,7 +197,7 @@ class Norms:
         usual = (norm.counts[place] >= (1 - RARE) * having) & (having >= LEAST_GRAPHS)
         owner, place = np.unique(np.stack([owner[usual], place[usual]]), axis=1)
 
-        first, last = (np.searchsorted(owner, labels.keys, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, last = np.searchsorted(owner, labels.keys), np.searchsorted(owner, labels.keys, "right")
         entry = np.repeat(np.arange(len(first)), last - first)
         place = place[first[entry] + np.arange(len(entry)) - np.searchsorted(entry, entry)]
         absent = ~np.isin(_pairs(labels.graph[entry], norm.keys[place]), _pairs(links.graph, links.keys))

@@ -49,7 +49,7 @@ def draw_molecule(graph: nx.Graph, hot: float) -> str:
         lit_atoms = colours(enumerate(graph.nodes.values()))
         lit_bonds = colours(enumerate(graph.edges.values()))
         canvas = rdMolDraw2D.MolDraw2DSVG(440, 240)
-        options = canvas.drawOptions()
+        options: Any = canvas.drawOptions()
         options.useBWAtomPalette()
         options.clearBackground, options.fixedBondLength, options.annotationFontScale = False, 30, 0.7
         canvas.DrawMolecule(molecule, list(lit_atoms), list(lit_bonds), lit_atoms, lit_bonds)

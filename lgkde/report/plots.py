@@ -87,12 +87,9 @@ def scores(axes: Axes, calibration: Calibration, drop: Counter[int]) -> None:
     normal = scale.bins(calibration.scores)
     low, high = min(normal + drop), max(normal + drop) + 1
     edges = low + max(1, -(-(high - low) // BARS)) * np.arange(BARS + 1)
-    for counts, style in (
-        (normal, {"label": "Held-out normal", "color": GREY, "fill": True}),
-        (drop, {"label": "This drop", "color": BLUE, "linewidth": 1.6}),
-    ):
+    for counts, label, colour, fill in ((normal, "Held-out normal", GREY, True), (drop, "This drop", BLUE, False)):
         heights = np.histogram(list(counts), edges, weights=list(counts.values()))[0] / counts.total()
-        axes.stairs(heights, edges / FINE, **style)
+        axes.stairs(heights, edges / FINE, label=label, color=colour, fill=fill, linewidth=1.6)
     _shares_axis(axes, "Share of graphs")
     axes.set_ylim(min(0.05, 0.5 / max(normal.total(), drop.total())), 1.1)
     scale.label(axes, calibration.threshold)
