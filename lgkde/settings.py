@@ -93,7 +93,7 @@ class Settings:
         },
         _VIEWS,
     )
-    frequencies: int = _setting(128, _whole(0, 4096))
+    frequencies: int = _setting(64, _whole(0, 4096))
     kernel_widths: tuple[float, ...] = _setting((0.125,), _list(_number(1e-4, 1e4)))
     pooling: str = _setting("sqrt", _one_of("sqrt", "mean"))
     rescale: bool = _setting(True, _FLAG)
@@ -106,9 +106,10 @@ class Settings:
     neighbours: int = _setting(20, _whole(0, 256))
     node_weight: float = _setting(0.3, _number(0, 100))
     contrast_weight: float = _setting(2.0, _number(0, 100))
+    value_weight: float = _setting(2.0, _number(0, 100))
     anomaly_weight: float = _setting(1.0, _number(0, 100))
     max_references: int = _setting(4096, _whole(8, 65536))
-    reference_nodes: int = _setting(4096, _whole(64, 262144))
+    reference_nodes: int = _setting(1024, _whole(64, 262144))
     trim: bool = _setting(True, _FLAG)
 
     # Training
@@ -161,6 +162,7 @@ PAPER: dict[str, Any] = {
     "neighbours": 0,
     "node_weight": 0.0,
     "contrast_weight": 0.0,
+    "value_weight": 0.0,
     "trim": False,
     "encoder": "gcn",
     "perturbations": ("swap_labels", "spectral"),

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-from lgkde.model.tensors import spans, sparse_rows
+from lgkde.model.tensors import spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +76,27 @@ class Batch:
         return torch.bincount(self.links[0], minlength=self.nodes)
 
     @cached_property
-    def adjacency(self) -> Tensor:
-        """[N, N] sparse matrix with a 1 for each link."""
-        return sparse_rows(self.degree, self.links[1], self.labels.new_ones(len(self.links[1])), self.nodes)
+    def first_links(self) -> Tensor:
+        """[N] where each node's links start."""
+        return self.degree.cumsum(0) - self.degree
+
+    def neighbour_sum(self, values: Tensor) -> Tensor:
+        """Sum [N, D] values over each node's neighbours."""
+        return _NeighbourSum.apply(values, self.links[1], self.first_links)
 
     def neighbour_mean(self, values: Tensor) -> Tensor:
         """Average [N, D] values over each node's neighbours; 0 for a node with none."""
-        return (self.adjacency @ values) / self.degree.clamp(min=1)[:, None]
+        return self.neighbour_sum(values).div_(self.degree.clamp(min=1)[:, None])
+
+    def over_links(self, values: Tensor, mode: str) -> Tensor:
+        """Take the "mean" or "max" of [H, D] values over each node's links; 0 for a node with none."""
+        return embedding_bag(torch.arange(len(values), device=self.device), values, self.first_links, mode=mode)
 
     def graph_sum(self, values: Tensor) -> Tensor:
-        """Sum [N, ...] values over each graph's nodes."""
-        return values.new_zeros(len(self), *values.shape[1:]).index_add(0, self.graph, values)
+        """Sum [N] or [N, D] values over each graph's nodes."""
+        if values.dim() == 2:
+            return embedding_bag(torch.arange(self.nodes, device=self.device), values, self.starts, mode="sum")
+        return values.new_zeros(len(self)).index_add(0, self.graph, values)
 
     def graph_max(self, values: Tensor) -> Tensor:
         """Take the largest of [N] values in each graph."""
@@ -111,6 +123,19 @@ class Batch:
             self.edge_features[edges],
             self.directed,
         )
+
+
+class _NeighbourSum(torch.autograd.Function):
+    """A @ X for a symmetric adjacency A. Its gradient is the same product, which is far quicker than torch's own."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, neighbours: Tensor, first_links: Tensor) -> Tensor:
+        context.save_for_backward(neighbours, first_links)
+        return embedding_bag(neighbours, values.detach().contiguous(), first_links, mode="sum")
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _NeighbourSum.apply(gradients[0], *context.saved_tensors), None, None
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

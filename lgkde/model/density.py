@@ -1,7 +1,7 @@
 """The fitted model: from graphs to anomaly scores and log densities.
 
-The score adds up to four parts: how sparse the training graphs are around the graph, how far its nodes are from
-training nodes, the learned odds that it was edited, and how much it resembles confirmed anomalies.
+The score is a sum of parts: how sparse the training graphs are around the graph, how far its nodes are from
+training nodes, the learned odds that it was edited, its most extreme value, and its likeness to confirmed anomalies.
 """
 
 from collections.abc import Iterator
@@ -26,9 +26,10 @@ from lgkde.model.views import Views, joined, node_views
 from lgkde.schema import Schema
 from lgkde.settings import Settings
 
-CHUNK_COST = 2**15  # nodes, roughly, that are worked on at a time
+CHUNK_COST = 2**14  # nodes, roughly, that are worked on at a time
 CLOSE = 0.05  # squared distances below this are recomputed directly
 EDIT_PRIOR = 2.0  # log odds against an edit: the contrast adds to a score only where it is sure
+USUAL_VALUES = 3.0  # likewise for a graph's most extreme value, once standardised among graphs
 RESEMBLANCE_FLOOR = 0.1
 PLAIN_BANDWIDTHS = (0.5, 1.0, 2.0)
 
@@ -68,7 +69,7 @@ class DensityModel(nn.Module):
         references: the R distinct training graphs, embedded.
         copies: [R] how many training graphs each reference stands for.
         stretch: [R] what the steep density multiplies each reference's squared distances by.
-        standards: [3, 2] the centre and the scale of the sparseness, the node part and the resemblance.
+        standards: [4, 2] the centre and the scale of the sparseness, the node part, the extreme and the resemblance.
         fills: [R] each reference's share of its possible edges.
         anomalies: the confirmed anomalies, embedded, if the user gave any.
     """
@@ -130,16 +131,17 @@ class DensityModel(nn.Module):
         squared = self.metric.distances(embedding, self.references)
         sparseness = self.sparseness(embedding, squared, self.copies)
         distances = self.nodes(joined(views)) if self.settings.node_weight else torch.zeros_like(logits)
-        raw = torch.stack([sparseness, node_part(batch, distances), self.resemblance(embedding)])
-        graph, nodes, resemblance = (raw - self.standards[:, :1]) / self.standards[:, 1:]
+        raw = torch.stack([sparseness, node_part(batch, distances), extreme(batch), self.resemblance(embedding)])
+        graph, nodes, values, resemblance = (raw - self.standards[:, :1]) / self.standards[:, 1:]
         parts = {
             "graph": graph,
             "nodes": self.settings.node_weight * nodes,
             "contrast": self.settings.contrast_weight * softplus(edit_odds(batch, logits) - EDIT_PRIOR).log1p(),
         }
+        if self.settings.value_weight and self.encoding.has_numbers:
+            parts["values"] = self.settings.value_weight * softplus(2 * (values - USUAL_VALUES)).log1p()
         if self.anomalies:  # it can only raise a score, so that new kinds of anomaly lose nothing
             parts["confirmed"] = self.settings.anomaly_weight * softplus(resemblance)
-        self.raw = torch.stack([graph, nodes, edit_odds(batch, logits), resemblance])
         log_density = self._plain_density(batch, squared) if self.settings.dimension >= STEEP else -sparseness
         return Assessment(parts, log_density, distances, logits, embedding, squared)
 
@@ -168,9 +170,9 @@ class DensityModel(nn.Module):
         near, counted, positions = self.kde.nearest(squared * self.stretch, copies)
         if not queries.clouds:
             # The product form's rounding would show through so steep a kernel, and part graphs that tie.
-            for row, column in (part.T for part in (near < CLOSE).logical_and_(counted > 0).nonzero().split(1024)):
+            for row, column in (part.T for part in (near < CLOSE).logical_and_(counted > 0).nonzero().split(256)):
                 reference = positions[row, column]
-                gaps = self.references.vectors[reference].sub_(queries.vectors[row])
+                gaps = self.references.vectors.index_select(0, reference).sub_(queries.vectors.index_select(0, row))
                 near[row, column] = torch.linalg.vector_norm(gaps, dim=1).square_() * self.stretch[reference]
         return copies.sum(-1).log() - self.kde(near, counted)
 
@@ -199,6 +201,14 @@ def fill(batch: Batch) -> Tensor:
 
 def node_part(batch: Batch, distances: Tensor) -> Tensor:
     return (batch.graph_sum(distances.square()) / batch.sizes**0.75).sqrt()
+
+
+def extreme(batch: Batch) -> Tensor:
+    """Return [G] each graph's largest standard score, which no number of usual values waters down."""
+    by_node = torch.cat([batch.attributes.abs(), batch.attributes.new_zeros(batch.nodes, 1)], 1).amax(1)
+    if batch.edge_features.shape[1]:
+        by_node.scatter_reduce_(0, batch.source, batch.edge_features.abs().amax(1), "amax")
+    return batch.graph_max(by_node)
 
 
 def edit_odds(batch: Batch, logits: Tensor) -> Tensor:

@@ -97,7 +97,7 @@ def _unit(column: Tensor) -> float:
     sizes = column[column != 0].abs().sort().values
     if not len(sizes):
         return 1.0
-    return float(3 * sizes[len(sizes) // 2] if (column < 0).any() else sizes[len(sizes) // 20] / 2)
+    return float(10 * sizes[len(sizes) // 2] if (column < 0).any() else sizes[len(sizes) // 20] / 2)
 
 
 class Encoding(nn.Module):
@@ -110,6 +110,10 @@ class Encoding(nn.Module):
         self.edge_categories = Categories(schema.edge_categories)
         self.node_numbers = Standardiser()
         self.edge_numbers = Standardiser()
+
+    @property
+    def has_numbers(self) -> bool:
+        return bool(len(self.node_numbers.units) or len(self.edge_numbers.units))
 
     def fit(self, graphs: Graphs, random: Random) -> None:
         self.node_categories.fit(random)

@@ -11,7 +11,7 @@ from torch import Tensor
 from lgkde.errors import InputError
 from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
-from lgkde.model.density import CHUNK_COST, DensityModel, chunks, fill, node_part
+from lgkde.model.density import CHUNK_COST, DensityModel, chunks, extreme, fill, node_part
 from lgkde.model.encoding import Encoding
 from lgkde.model.gnn import ENCODERS
 from lgkde.model.kde import spreads, without_self
@@ -27,7 +27,7 @@ from lgkde.settings import Settings
 
 SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
 STANDARD_NODES = 20_000  # nodes of the graphs on which the node parts are standardised
-LEAST_SCALES = (1.0, 0.1, 1.0)  # of each part, for training graphs that are mostly alike
+LEAST_SCALES = (1.0, 0.1, 0.5, 1.0)  # of each part, for training graphs that are mostly alike
 
 
 @dataclass(frozen=True)
@@ -127,18 +127,23 @@ def _fit_stretch(model: DensityModel) -> None:
 def _fit_standards(model: DensityModel, batch: Batch, points: Tensor, random: Random) -> None:
     """Sample the training nodes, and find each part's median and 90th percentile with each graph left out."""
     settings, copies = model.settings, model.copies
-    model.standards = copies.new_tensor([[0, 1]] * 3)
-    if not (settings.node_weight or settings.contrast_weight or model.anomalies):
+    model.standards = copies.new_tensor([[0, 1]] * len(LEAST_SCALES))
+    if not (settings.node_weight or settings.contrast_weight or settings.value_weight or model.anomalies):
         return  # a score of one part stays as it is: -log f
     own = torch.arange(max(16, int((batch.sizes.cumsum(0) <= STANDARD_NODES).sum())), device=model.device)[: len(batch)]
     sample = batch[own]
     distances = points.new_zeros(sample.nodes)
     if settings.node_weight:
-        rows = random.order(batch.nodes)[: 16 * settings.reference_nodes]
+        rows = random.order(batch.nodes)[: 32 * settings.reference_nodes]
         graphs = batch.graph.where(copies[batch.graph] == 1, SHARED)
-        owners = model.nodes.fit(points[rows], graphs[rows], settings.reference_nodes)
+        owners = model.nodes.fit(points[rows], graphs[rows], settings.reference_nodes, random)
         distances = model.nodes(points[: sample.nodes], (sample.graph, owners))
-    parts = [model.own_sparseness(own), node_part(sample, distances), model.resemblance(model.references[own])]
+    parts = [
+        model.own_sparseness(own),
+        node_part(sample, distances),
+        extreme(sample),
+        model.resemblance(model.references[own]),
+    ]
     for row, (part, least) in enumerate(zip(parts, LEAST_SCALES, strict=True)):
         median, high = (quantile(part, copies[own], share) for share in (0.5, 0.9))
         model.standards[row] = torch.stack([median, (high - median).clamp(min=least)])

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import relu
 
 from lgkde.model.batch import Batch
 from lgkde.model.tensors import Random
@@ -10,24 +9,16 @@ from lgkde.model.tensors import Random
 EMBEDDING = 16
 
 
-class _NeighbourSum(torch.autograd.Function):
-    """A @ X for a symmetric sparse A, whose gradient is the same product; torch would transpose A each time."""
+class Linear(nn.Module):
+    """A linear layer that draws its first weights from the fit's own generator."""
 
-    @staticmethod
-    def forward(context: torch.autograd.function.FunctionCtx, adjacency: Tensor, values: Tensor) -> Tensor:
-        context.save_for_backward(adjacency)
-        return adjacency @ values
+    def __init__(self, inputs: int, outputs: int, random: Random) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(random.normal(outputs, inputs) * (2 / (inputs + outputs)) ** 0.5)
+        self.bias = nn.Parameter(self.weight.new_zeros(outputs))
 
-    @staticmethod
-    def backward(context: torch.autograd.function.BackwardCFunction, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
-        return None, context.saved_tensors[0] @ gradient
-
-
-def _linear(inputs: int, outputs: int, random: Random) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, device="meta")
-    layer.weight = nn.Parameter(random.normal(outputs, inputs) * (2 / (inputs + outputs)) ** 0.5)
-    layer.bias = nn.Parameter(layer.weight.new_zeros(outputs))
-    return layer
+    def forward(self, values: Tensor) -> Tensor:
+        return nn.functional.linear(values, self.weight, self.bias)
 
 
 class Residual(nn.Module):
@@ -37,19 +28,18 @@ class Residual(nn.Module):
 
     def __init__(self, inputs: int, random: Random) -> None:
         super().__init__()
-        self.first = _linear(inputs, self.WIDTH, random)
-        self.rounds = nn.ModuleList(_linear(2 * self.WIDTH, self.WIDTH, random) for _ in range(2))
-        self.last = _linear(self.WIDTH, EMBEDDING + 1, random)
+        self.first = Linear(inputs, self.WIDTH, random)
+        self.rounds = nn.ModuleList(Linear(2 * self.WIDTH, self.WIDTH, random) for _ in range(2))
+        self.last = Linear(self.WIDTH, EMBEDDING + 1, random)
 
     @staticmethod
     def inputs(batch: Batch, views: dict[str, Tensor]) -> Tensor:
         return torch.cat(list(views.values()), 1).clamp_(-3, 3).mul_(3)
 
     def forward(self, batch: Batch, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        share = 1 / batch.degree.clamp(min=1)[:, None]
-        state = relu(self.first(inputs))
+        state = self.first(inputs).relu_()
         for layer in self.rounds:
-            state = state + relu(layer(torch.cat([state, _NeighbourSum.apply(batch.adjacency, state) * share], 1)))
+            state = state + layer(torch.cat([state, batch.neighbour_mean(state)], 1)).relu_()
         output = self.last(state)
         return output[:, :EMBEDDING], output[:, EMBEDDING]
 
@@ -63,9 +53,9 @@ class GCN(nn.Module):
     def __init__(self, inputs: int, random: Random) -> None:
         super().__init__()
         self.random = random
-        self.first = _linear(inputs, self.WIDTH, random)
+        self.first = Linear(inputs, self.WIDTH, random)
         self.norm = nn.BatchNorm1d(self.WIDTH, device=random.device)
-        self.last = _linear(self.WIDTH, EMBEDDING + 1, random)
+        self.last = Linear(self.WIDTH, EMBEDDING + 1, random)
 
     @staticmethod
     def inputs(batch: Batch, views: dict[str, Tensor]) -> Tensor:
@@ -73,7 +63,7 @@ class GCN(nn.Module):
         return features if features.shape[1] else views["shape"]
 
     def forward(self, batch: Batch, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        state = relu(self.norm(self.first(convolve(batch, inputs))))
+        state = self.norm(self.first(convolve(batch, inputs))).relu()
         if self.training:
             state = state * (self.random.uniform(*state.shape) >= self.DROPOUT) / (1 - self.DROPOUT)
         output = self.last(convolve(batch, state))
@@ -84,7 +74,7 @@ def convolve(batch: Batch, values: Tensor) -> Tensor:
     """Return (D + I)^-1/2 (A + I) (D + I)^-1/2 X."""
     root = (batch.degree + 1).rsqrt()[:, None]
     values = values * root
-    return (_NeighbourSum.apply(batch.adjacency, values) + values) * root
+    return (batch.neighbour_sum(values) + values) * root
 
 
 ENCODERS: dict[str, type[Residual] | type[GCN]] = {"residual": Residual, "gcn": GCN}

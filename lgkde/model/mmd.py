@@ -11,29 +11,27 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, linear
 from torch.utils.checkpoint import checkpoint
 
-from lgkde.model.tensors import distinct, hash_rows, products, room, runs, spans, sparse_rows, squared_distances
+from lgkde.model.tensors import distinct, hash_rows, room, runs, spans, squared_distances
 
 
 def fourier_pool(points: Tensor, sizes: Tensor, masses: Tensor, frequencies: Tensor) -> Tensor:
     """Return each graph's [G, 2F] Σ a φ(u), from its [N, d] points, [G] sizes and masses, and [F, d] frequencies."""
-    graph = torch.repeat_interleave(sizes, output_size=len(points))
-    scale = masses[:, None] / len(frequencies) ** 0.5
-    if torch.is_grad_enabled():
-        angles = points @ frequencies.T
-        waves = torch.cat([angles.cos(), angles.sin()], 1)
-        return waves.new_zeros(len(sizes), waves.shape[1]).index_add(0, graph, waves) * scale
-    # Most nodes look like some other node, so the sines are taken once for each distinct point.
-    first, place = distinct(hash_rows(points))
-    angles = products(points[first], frequencies)
-    members = sparse_rows(sizes, place, points.new_ones(len(points)), len(first))
-    return torch.cat([members @ angles.cos(), members @ angles.sin_()], 1).mul_(scale)
+    # Many nodes look like another, so the sines are taken once for each distinct point, except in training.
+    place = torch.arange(len(points), device=points.device)
+    if not torch.is_grad_enabled():
+        first, place = distinct(hash_rows(points))
+        points = points.index_select(0, first)
+    angles, starts = points @ frequencies.T, sizes.cumsum(0) - sizes
+    pooled = [embedding_bag(place, wave(angles), starts, mode="sum") for wave in (torch.cos, torch.sin)]
+    return torch.cat(pooled, 1) * (masses[:, None] / len(frequencies) ** 0.5)
 
 
 @dataclass(frozen=True)
 class Clouds:
-    """G graphs as exact MMD needs them: [N, d] points, [G] sizes and masses, and [B, G] inner products with themselves."""
+    """G graphs for exact MMD: [N, d] points, [G] sizes and masses, and [B, G] inner products with themselves."""
 
     points: Tensor
     sizes: Tensor
@@ -88,7 +86,7 @@ def _inner(rows: Tensor, row_masses: Tensor, columns: Tensor, column_masses: Ten
     def strip(rows: Tensor, row_masses: Tensor, columns: Tensor) -> Tensor:
         # The product form of the distance rounds in proportion to |u|², which centring keeps small.
         centre = columns.detach().mean(0)
-        squared = squared_distances(rows - centre, columns - centre)
+        squared = squared_distances(rows - centre, columns - centre, linear=linear)
         # Below -30 the kernel is nothing, and exp slows down on its way to underflow.
         return torch.stack([row_masses @ (squared / -b).clamp_(min=-30).exp_() @ column_masses.T for b in widths])
 

@@ -1,7 +1,6 @@
 """Small tensor routines with nothing to do with graphs: groups, hashes, distances and random draws."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -37,16 +36,6 @@ def spans(starts: Tensor, counts: Tensor) -> Tensor:
     """Concatenate the ranges [start, start + count)."""
     shift = torch.repeat_interleave(starts - (counts.cumsum(0) - counts), counts)
     return shift + torch.arange(len(shift), device=starts.device)
-
-
-def sparse_rows(counts: Tensor, columns: Tensor, values: Tensor, width: int) -> Tensor:
-    """Build a CSR matrix whose row r holds the next counts[r] of the given columns and values."""
-    offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        return torch.sparse_csr_tensor(
-            offsets.int(), columns.int(), values, (len(counts), width), check_invariants=False
-        )
 
 
 def runs(costs: Tensor, budget: float) -> Iterator[slice]:
@@ -86,17 +75,22 @@ def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
 
 def products(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return rows @ others.T + bias."""
-    if rows.is_cpu and torch.backends.mkldnn.is_available() and rows.numel() > 256 and not torch.is_grad_enabled():
-        # oneDNN uses the widest vector instructions on any maker's CPU; torch's default, MKL, runs at half the
-        # rate on AMD's.
-        return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), others.contiguous(), bias, "none", [], "")
-    return torch.nn.functional.linear(rows, others, bias)
+    large = len(rows) > 16 and others.numel() >= 2**15
+    if not (large and rows.is_cpu and torch.backends.mkldnn.is_available()) or torch.is_grad_enabled():
+        return torch.nn.functional.linear(rows, others, bias)
+    # oneDNN uses the widest vector instructions on any maker's CPU; torch's default, MKL, has half the rate on AMD's.
+    # It compiles and keeps a kernel for each shape, so it is given few shapes.
+    blocks = [torch.nn.functional.pad(b, (0, 0, 0, -len(b) % 64)) if len(b) % 64 else b for b in rows.split(512)]
+    results = [torch.ops.mkldnn._linear_pointwise(b.contiguous(), others, bias, "none", [], "") for b in blocks]
+    return (results[0] if len(results) == 1 else torch.cat(results))[: len(rows)]
 
 
-def squared_distances(rows: Tensor, others: Tensor, other_norms: Tensor | None = None) -> Tensor:
+def squared_distances(
+    rows: Tensor, others: Tensor, other_norms: Tensor | None = None, linear: Callable[..., Tensor] = products
+) -> Tensor:
     """Return [Q, R] squared Euclidean distances, as |x|² - 2 x·y + |y|²: fast, but only exact to about 1e-6 |x|²."""
     norms = others.square().sum(1) if other_norms is None else other_norms
-    return products(-2 * rows, others, norms).add_(rows.square().sum(1, keepdim=True)).clamp_(min=0)
+    return linear(-2 * rows, others, norms).add_(rows.square().sum(1, keepdim=True)).clamp_(min=0)
 
 
 class Random:

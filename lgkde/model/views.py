@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from lgkde.model.batch import Batch
-from lgkde.model.tensors import group_mean, hash_rows, scramble
+from lgkde.model.tensors import hash_rows, scramble
 from lgkde.model.walks import closed_walks
 
 SUBTREE_DEPTH = 4
-SUBTREE_BUCKETS = 1024
+SUBTREE_BUCKETS = 512
 LEAST_DEVIATION = 0.01
 
 Views = dict[str, Tensor]  # [N, width] values by the view's name
@@ -36,18 +36,17 @@ def _shape(batch: Batch, returns: Tensor) -> Tensor:
     degree = batch.degree.float()[:, None]
     log_degree = degree.log1p()
     mean = batch.neighbour_mean(log_degree)
-    deviation = group_mean((log_degree[neighbour] - mean[node]).square(), node, batch.nodes).sqrt()
+    gaps = log_degree.index_select(0, neighbour) - mean.index_select(0, node)
+    deviation = batch.over_links(gaps.square_(), "mean").sqrt_()
     looped = torch.zeros_like(degree).index_fill_(0, batch.source[batch.source == batch.target], 1)
-    reach = (batch.adjacency @ degree).log1p()
+    reach = batch.neighbour_sum(degree).log1p()
     return torch.cat([log_degree, mean, deviation, degree * returns[:, 1:2], reach, looped], 1)
 
 
 def _rings(batch: Batch, counts: Tensor) -> Tensor:
     """The mean and the least, over a node's links, of the log number of rings of each length through the link."""
-    counts, node = counts.log1p(), batch.links[0]
-    least = counts.new_zeros(batch.nodes, counts.shape[1])
-    least.scatter_reduce_(0, node[:, None].expand_as(counts), counts, "amin", include_self=False)
-    return torch.cat([group_mean(counts, node, batch.nodes), least], 1)
+    counts = counts.log1p()
+    return torch.cat([batch.over_links(counts, "mean"), -batch.over_links(-counts, "max")], 1)
 
 
 def _edges(batch: Batch) -> Tensor:
@@ -98,8 +97,8 @@ def subtree_colours(batch: Batch, start: Tensor, edge_colours: Tensor) -> Tensor
     colours = [scramble(start)]
     for _ in range(SUBTREE_DEPTH):
         last = colours[-1]
-        total = last.index_add(0, batch.source, last[batch.target] * outward)
-        colours.append(scramble(total.index_add_(0, batch.target, last[batch.source] * inward)))
+        total = last.index_add(0, batch.source, last.index_select(0, batch.target) * outward)
+        colours.append(scramble(total.index_add_(0, batch.target, last.index_select(0, batch.source) * inward)))
     return torch.stack(colours[1:])
 
 

@@ -25,26 +25,33 @@ def closed_walks(batch: Batch) -> tuple[Tensor, Tensor]:
     """
     sizes, links = batch.sizes, batch.graph_sum(batch.degree)
     exact = (sizes <= EXACT_NODES) | ((sizes <= DENSE_NODES) & (sizes * sizes <= 32 * links))
-    returns, rings = batch.labels.new_zeros(batch.nodes, STEPS), batch.labels.new_zeros(len(batch.links[0]), RINGS)
-    first_link, local = (
-        links.cumsum(0) - links,
-        torch.arange(batch.nodes, device=batch.device) - batch.starts[batch.graph],
-    )
+    widths, order = ((sizes + 7) // 8 * 8).where(exact, 0).sort(stable=True)
+    nodes, rows = batch.node_rows(order), spans((links.cumsum(0) - links)[order], links[order])
 
-    padded = ((sizes + 7) // 8 * 8).where(exact, 0)
-    for width in padded.unique().tolist():
-        bucket = (padded == width).nonzero()[:, 0]
-        for graphs in bucket.split(max(1, 2**18 * room(batch.device) // width**2) if width else len(bucket)):
-            nodes, rows = batch.node_rows(graphs), spans(first_link[graphs], links[graphs])
-            if not width:
-                returns[nodes], rings[rows] = bounded_walks(batch if len(graphs) == len(batch) else batch[graphs])
+    # With the graphs sorted by padded width, each gets a run of padded rows, and a run of cells in those rows.
+    local = torch.arange(batch.nodes, device=batch.device) - batch.starts[batch.graph]
+    by_graph = torch.stack([widths, widths.cumsum(0) - widths, widths.square().cumsum(0) - widths.square()])
+    width, first_row, first_cell = by_graph[:, order.argsort()].index_select(1, batch.graph)
+    node, neighbour = (ends.index_select(0, rows) for ends in batch.links)
+    node_cells = (first_row + local)[nodes]
+    link_cells = (first_cell + local * width).index_select(0, node) + local.index_select(0, neighbour)
+
+    ends = [[0, *counts[order].cumsum(0).tolist()] for counts in (sizes, links)]
+    results, start = [], 0
+    for side, count in zip(*(part.tolist() for part in widths.unique_consecutive(return_counts=True)), strict=True):
+        step = max(1, 2**17 * room(batch.device) // side**2) if side else count
+        for low in range(start, start + count, step):
+            high = min(low + step, start + count)
+            if not side:
+                results.append(bounded_walks(batch if high == len(batch) else batch[order[:high]]))
                 continue
-            node_cells = torch.repeat_interleave(sizes[graphs]) * width + local[nodes]
-            link_rows = torch.repeat_interleave(links[graphs]) * width + local[batch.links[0][rows]]
-            link_cells = link_rows * width + local[batch.links[1][rows]]
-            adjacency = returns.new_zeros(len(graphs) * width * width).index_fill_(0, link_cells, 1)
-            returns[nodes], rings[rows] = _exact_walks(adjacency.view(-1, width, width), node_cells, link_cells)
-    return returns, rings
+            own_nodes = node_cells[ends[0][low] : ends[0][high]] - by_graph[1, low]
+            own_links = link_cells[ends[1][low] : ends[1][high]] - by_graph[2, low]
+            adjacency = batch.labels.new_zeros((high - low) * side * side).index_fill_(0, own_links, 1)
+            results.append(_exact_walks(adjacency.view(-1, side, side), own_nodes, own_links))
+        start += count
+    returns, rings = (torch.cat(parts) for parts in zip(*results, strict=True))
+    return torch.empty_like(returns).index_copy_(0, nodes, returns), torch.empty_like(rings).index_copy_(0, rows, rings)
 
 
 def _exact_walks(adjacency: Tensor, node_cells: Tensor, link_cells: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,17 +69,20 @@ def _exact_walks(adjacency: Tensor, node_cells: Tensor, link_cells: Tensor) -> t
     # Walks that never turn straight back: B_1 = A, B_2 = A² - D, B_k = A B_(k-1) - (D - I) B_(k-2).
     earlier, walks = adjacency, adjacency @ adjacency
     walks.diagonal(dim1=1, dim2=2).zero_()
-    rings = [walks.view(-1)[link_cells]]
+    rings = [walks.take(link_cells)]
     for _ in range(RINGS - 2):
         earlier, walks = walks, (adjacency @ walks).addcmul_(earlier, 1 - degree[:, :, None])
-        rings.append(walks.view(-1)[link_cells])
+        rings.append(walks.take(link_cells))
 
     # A link's effective resistance is 1 on no ring, and 1 / (1 + c) where the other ways round conduct c.
-    potentials = torch.linalg.inv_ex(torch.diag_embed(degree + LEAK).double() - adjacency)[0]
-    own = potentials.diagonal(dim1=1, dim2=2)
-    resistance = (own[:, :, None] + own[:, None, :] - 2 * potentials).reshape(-1)[link_cells]
+    potentials = torch.linalg.inv_ex(torch.diag_embed(degree.double() + LEAK).sub_(adjacency))[
+        0
+    ].mT  # symmetric; mT is contiguous
+    own, side = potentials.diagonal(dim1=1, dim2=2).contiguous(), adjacency.shape[1]
+    resistance = own.take(link_cells // side) + own.take(link_cells // side**2 * side + link_cells % side)
+    resistance -= 2 * potentials.take(link_cells)
     rings.append((20 * (1 / resistance - 1)).float())
-    return torch.stack(returns, 2).view(-1, STEPS)[node_cells], torch.stack(rings, 1).clamp_(min=0)
+    return torch.stack(returns, 2).view(-1, STEPS).index_select(0, node_cells), torch.stack(rings, 1).clamp_(min=0)
 
 
 def bounded_walks(batch: Batch) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,229 @@
+"""Each fast path against a slow, obvious formula."""
+
+import itertools
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lgkde import LGKDE, read_graphs
+from lgkde.metrics import ranking_metrics
+from lgkde.model import walks
+from lgkde.model.gnn import convolve
+from lgkde.model.kde import MultiScaleKDE, log_mixture, spreads, without_self
+from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
+from lgkde.model.node_density import SOFTENING, NodeDensity
+from lgkde.model.perturb import reshape_spectrum, spectral
+from lgkde.model.tensors import Random, products
+from lgkde.model.views import fingerprints, node_views, subtrees
+from lgkde.planted import KINDS, plant
+from lgkde.settings import Settings
+from tests.detector.samples import CPU, batch_of, molecules, renumbered
+
+seeded = settings(max_examples=15, derandomize=True, deadline=None, database=None)
+random_graphs = st.builds(nx.gnp_random_graph, st.integers(1, 20), st.floats(0, 0.6), st.integers(0, 999))
+
+
+def slow_returns(graph):
+    adjacency = nx.to_numpy_array(graph)
+    step = adjacency / adjacency.sum(1, keepdims=True).clip(min=1)
+    return np.stack([np.linalg.matrix_power(step, k).diagonal() for k in range(2, 10)], 1)
+
+
+@seeded
+@given(st.lists(random_graphs, min_size=1, max_size=4))
+def test_return_probabilities(graphs):
+    found = walks.closed_walks(batch_of(graphs))[0]
+    np.testing.assert_allclose(found, np.concatenate([*map(slow_returns, graphs)]), atol=1e-5)
+
+
+def test_ring_counts():
+    graph = nx.connected_watts_strogatz_graph(12, 4, 0.4, seed=1)
+    graph.add_edge(0, 12)
+    batch = batch_of([nx.path_graph(30), graph])
+
+    def ways(before, node, goal, steps):
+        onward = (other for other in graph[node] if other != before)
+        return sum(ways(node, other, goal, steps - 1) for other in onward) if steps else node == goal
+
+    links = (torch.stack(batch.links, 1) - 30).tolist()
+    for (u, v), found in zip(links, walks.closed_walks(batch)[1].tolist(), strict=True):
+        if u >= 0:
+            assert found[:4] == [ways(None, u, v, steps) for steps in range(2, 6)]
+            assert found[4] == pytest.approx(20 * (1 / nx.resistance_distance(graph, u, v) - 1), abs=0.06)
+
+
+@seeded
+@given(random_graphs, st.integers(2, 40))
+def test_the_bounded_walks_are_exact_on_trees_and_triangles(graph, size):
+    tree = nx.random_labeled_tree(size, seed=size)
+    batch = batch_of([tree, graph])
+    returns, rings = walks.bounded_walks(batch)
+    np.testing.assert_allclose(returns[:size], slow_returns(tree), atol=1e-5)
+    np.testing.assert_allclose(returns[size:, :2], slow_returns(graph)[:, :2], atol=1e-5)
+    assert rings[:, 0].tolist() == walks.closed_walks(batch)[1][:, 0].tolist()
+
+
+def test_a_large_graph_ignores_node_order():
+    graph = nx.powerlaw_cluster_graph(1500, 3, 0.5, seed=0)
+    views = node_views(batch_of([graph, nx.path_graph(3), renumbered(graph)]))
+    for values in views.values():
+        torch.testing.assert_close(values[:1500].sort(0).values, values[1503:].sort(0).values, atol=1e-4, rtol=1e-4)
+
+
+def test_subtrees_sketch_the_shared_colours():
+    graphs = molecules(12)
+    hashes = (nx.weisfeiler_lehman_subgraph_hashes(graph, node_attr="label", iterations=4) for graph in graphs)
+    colours = [set(itertools.chain(*found.values())) for found in hashes]
+    sketch = subtrees(batch_of(graphs), {})
+    cosines = [[len(a & b) / math.sqrt(len(a) * len(b)) for b in colours] for a in colours]
+    np.testing.assert_allclose(sketch @ sketch.T, cosines, atol=0.16)
+
+
+def test_fingerprints_tell_apart_what_colour_refinement_cannot():
+    two_triangles = nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3))
+    batch = batch_of([nx.cycle_graph(6), two_triangles, renumbered(nx.cycle_graph(6))])
+    ring, triangles, again = fingerprints(batch, node_views(batch)).tolist()
+    assert ring == again != triangles
+
+
+def test_the_convolution_and_its_gradient_match_pyg():
+    from torch_geometric.nn import GCNConv
+
+    batch, layer = batch_of(molecules(3)), GCNConv(4, 4, bias=False)
+    layer.lin.weight.data = torch.eye(4)
+    values = Random(0, CPU).normal(batch.nodes, 4).requires_grad_()
+    ours, theirs = convolve(batch, values), layer(values, torch.stack(batch.links))
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(result.sin().sum(), values) for result in (ours, theirs)))
+
+
+@torch.no_grad()
+def test_exact_and_fourier_mmd():
+    random, sizes = Random(0, CPU), torch.tensor([3, 600, 1, 40])
+    points = random.normal(int(sizes.sum()), 3).mul(2).round() / 4  # with repeats
+    clouds = [cloud.double() for cloud in points.split(sizes.tolist())]
+
+    def slow(width):
+        inner = torch.tensor([[(-torch.cdist(a, b).square() / width).exp().mean() for b in clouds] for a in clouds])
+        return (inner.diag()[:, None] + inner.diag() - 2 * inner).float()
+
+    exact = Clouds.of(points, sizes, 1 / sizes, (0.1, 1, 10))
+    torch.testing.assert_close(exact_mmd(exact, exact, (0.1, 1, 10)), torch.stack([*map(slow, (0.1, 1, 10))]).amax(0))
+    pooled = fourier_pool(points, sizes, 1 / sizes, random.normal(8192, 3) * math.sqrt(2 / 0.5))
+    torch.testing.assert_close(torch.cdist(pooled, pooled).square(), slow(0.5), atol=0.03, rtol=0.03)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("rows", [1, 17, 64, 700])
+def test_products(rows):
+    random = Random(0, CPU)
+    left, right, bias = random.normal(rows, 64), random.normal(600, 64), random.normal(600)
+    torch.testing.assert_close(products(left, right, bias), left @ right.T + bias, atol=1e-4, rtol=1e-4)
+
+
+def test_the_mixture_by_hand_and_far_in_its_tail():
+    def gaussian(squared, width):
+        return math.exp(-squared / 2 / width**2) / (math.sqrt(2 * math.pi) * width) ** 3
+
+    squared, weights = torch.tensor([[0.0, 4.0], [1e4, 2e4]]), torch.tensor([0.25, 0.75])
+    found = log_mixture(squared, torch.tensor([1.0, 2.0]), torch.tensor([1.0, 2.0]), weights.log(), 3)
+    near = 0.25 * (gaussian(0, 1) + 2 * gaussian(4, 1)) + 0.75 * (gaussian(0, 2) + 2 * gaussian(4, 2))
+    assert found.tolist() == pytest.approx([math.log(near), math.log(0.75 * gaussian(0, 2)) - 1e4 / 8], rel=1e-5)
+
+
+@torch.no_grad()
+def test_the_even_mixture_ranks_like_the_power_law():
+    kde, random = MultiScaleKDE(Settings.resolve(), CPU), Random(0, CPU)
+    squared = 0.05 + random.uniform(200, 1) * 3 + random.uniform(200, 100)
+    found, closed = kde(*kde.nearest(squared, torch.ones(100))[:2]), (-8 * (squared + 0.01).log()).logsumexp(1)
+    assert torch.corrcoef(torch.stack([found, closed]).argsort(1).argsort(1).float())[0, 1] > 0.995
+
+
+@torch.no_grad()
+def test_keeping_duplicates_once_changes_nothing():
+    kde, points, copies = MultiScaleKDE(Settings.resolve(), CPU), Random(0, CPU).normal(30, 4), torch.arange(30) % 7 + 1
+    first, every = copies.cumsum(0) - copies, points.repeat_interleave(copies, 0)
+    once = (
+        torch.cdist(points.double(), points.double()).square().float(),
+        without_self(copies.float(), torch.arange(30)),
+    )
+    each = torch.cdist(points.double(), every.double()).square().float(), without_self(torch.ones(len(every)), first)
+    torch.testing.assert_close(kde(*kde.nearest(*once)[:2]), kde(*kde.nearest(*each)[:2]))
+    torch.testing.assert_close(spreads(*once, 10), spreads(*each, 10))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("most", [64, 1024])
+def test_the_nearest_node_search(most):
+    random, nodes = Random(0, CPU), NodeDensity()
+    points, graphs = random.normal(700, 40), torch.arange(700) // 10
+    owners = nodes.fit(points, graphs, most, random)
+    distances = torch.cdist(points.double(), nodes.points.double()).float()
+    for hidden, allowed in ((None, distances), ((graphs, owners), distances + 1e3 * (graphs[:, None] == owners))):
+        expected = (allowed.amin(1).square() + SOFTENING**2).sqrt() - SOFTENING
+        torch.testing.assert_close(nodes(points, hidden), expected)
+    assert len(nodes.points.unique(dim=0)) == min(most, 700)
+
+
+@pytest.mark.parametrize("adding", [False, True])
+def test_the_spectral_edit_follows_the_published_recipe(adding):
+    adjacency = nx.to_numpy_array(nx.gnp_random_graph(14, 0.4, seed=3))
+    left, singular, right = np.linalg.svd(adjacency)
+    before = (np.cumsum(singular**2) - singular**2) / (singular**2).sum()
+    high, low = before < 0.5, before >= 0.75
+    ratio = min(singular[high].mean() / singular[low].mean(), 10)
+    singular[low if adding else high] *= ratio if adding else 1 / ratio
+    rebuilt = left * singular @ right
+    found = reshape_spectrum(torch.tensor(np.pad(adjacency, (0, 2)))[None], torch.tensor([adding]))[0]
+    assert (
+        found.tolist() == np.pad((rebuilt + rebuilt.T) / 2 > 0.5, (0, 2)).tolist() != np.pad(adjacency, (0, 2)).tolist()
+    )
+
+
+def test_a_large_graph_is_edited_in_one_patch():
+    batch = batch_of([nx.triangular_lattice_graph(30, 30)] * 4)
+    edit = spectral(batch, torch.ones(4, dtype=torch.long), Random(0, CPU), 16)
+    ends = torch.cat([edit.source, edit.target, batch.source[edit.removed], batch.target[edit.removed]]).unique()
+    assert 0 < torch.bincount(batch.graph[ends]).max() <= 16
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels", "gone", "new"),
+    [("swap_labels", 2, 0, 0), ("relabel", 1, 0, 0), ("add_edge", 0, 0, 1), ("remove_edge", 0, 1, 0), ("move_edge", 0, 1, 1), ("rewire", 0, 2, 2)],
+)  # fmt: skip
+def test_each_planted_edit_is_one_of_its_kind(kind, labels, gone, new):
+    graphs = read_graphs(molecules(30))
+    planted = plant(graphs, kind)
+    assert kind in KINDS
+    assert len(planted) >= 25
+    for position, name in enumerate(planted.ids):
+        before, after = graphs[int(name)], planted[position]
+        old, now = ({frozenset(edge) for edge in graph.edge_index.T.tolist()} for graph in (before, after))
+        assert ((before.nodes.label != after.nodes.label).sum(), len(old - now), len(now - old)) == (labels, gone, new)
+
+
+def test_view_distances_add_up():
+    model = (detector := LGKDE(epochs=0).fit(molecules(50))).learned_.model
+    found, nearest = model.assess(detector.conform(molecules(4, seed=1))), torch.arange(4)
+    by_view = model.metric.view_distances(found.embedding, model.references[nearest])
+    torch.testing.assert_close(sum(by_view.values()), found.squared.diagonal(), atol=1e-4, rtol=1e-4)
+
+
+@seeded
+@given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=40))
+def test_ranking_metrics_match_scikit_learn(rows):
+    from sklearn import metrics
+
+    scores, truth = zip((1, True), (2, False), *rows, strict=True)
+    rate, recall, _ = metrics.roc_curve(truth, scores, drop_intermediate=False)
+    expected = (
+        metrics.roc_auc_score(truth, scores),
+        metrics.average_precision_score(truth, scores),
+        rate[recall >= 0.95][0],
+    )
+    assert tuple(ranking_metrics(scores, truth).values()) == pytest.approx(expected)
