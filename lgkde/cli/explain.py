@@ -8,6 +8,7 @@ from typing import Any
 from lgkde.cli.arguments import add_model, load_model
 from lgkde.cli.detector import DATA
 from lgkde.cli.reading import add_read_options, read_options
+from lgkde.explain import SCORE_PARTS
 
 LISTED = 5
 
@@ -47,7 +48,9 @@ def _lines(why: dict[str, Any], threshold: float, directed: bool) -> Iterator[st
         "Edges, by share": [labelled(edge["source"] + joint + edge["target"], edge) for edge in why["edges"][:LISTED]],
         "Nearest normal graphs, by distance": [f"{g['distance']:.3f}  {g['graph_id']}" for g in why["nearest"]],
         "Views, by share of that distance": [f"{share:4.0%}  {name}" for name, share in why["views"].items()],
-        "Parts of the score": [f"{value:+.3f}  {name}" for name, value in why["score_parts"].items()],
+        "Parts of the score": [
+            f"{value:+.3f}  {SCORE_PARTS.get(name, name)}" for name, value in why["score_parts"].items()
+        ],
     }
     for title, lines in sections.items():
         if lines:

@@ -126,7 +126,7 @@ class Explainer:
         gaps = [model.metric.view_distances(found.embedding, model.references[column]) for column in nearest.T]
         by_view = torch.stack([torch.stack(list(gap.values())) for gap in gaps]).double().cpu().numpy()  # [K, V, G]
         distances, places = np.sqrt(by_view.clip(0).sum(1)).T.tolist(), nearest.tolist()
-        score_parts = {name: part.tolist() for name, part in found.parts.items() if part.any()}
+        score_parts = {name: part.tolist() for name, part in found.parts.items()}
         for graph in range(len(graphs)):
             views = zip(gaps[0], _shares(by_view[:, :, graph].clip(0).sum(0)), strict=True)
             yield Explanation(
@@ -137,7 +137,7 @@ class Explainer:
                 edges[parts.edges_of(graph)],
                 sorted(zip(places[graph], distances[graph], strict=True), key=lambda pair: pair[1]),
                 dict(sorted(views, key=lambda pair: -pair[1])),
-                {name: values[graph] for name, values in score_parts.items()},
+                {name: values[graph] for name, values in score_parts.items() if values[graph]},
             )
 
     def _evidence(self, batch: Batch, found: Assessment, findings: list[Finding]) -> tuple[Floats, Floats]:

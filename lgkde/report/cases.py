@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lgkde.detector import LGKDE
+from lgkde.explain import SCORE_PARTS
 from lgkde.explain.explainer import Explainer
 from lgkde.explain.findings import statements
 from lgkde.graphs import Graphs
@@ -23,6 +24,7 @@ def cases(detector: LGKDE, graphs: Graphs) -> Iterator[dict[str, Any]]:
             "statements": statements(why.findings)[:STATEMENTS],
             "suspects": why.suspects(),
             "views": [(name, share) for name, share in why.views.items() if share >= 0.1],
+            "score_parts": {SCORE_PARTS.get(name, name): value for name, value in why.score_parts.items()},
             "nearest": explainer.references.graphs.ids[nearest],
             "distance": distance,
             "drawings": draw_pair(*compared(why, explainer.references)),

@@ -76,6 +76,7 @@ def test_the_drop_report_shows_each_kind_once(browser, log_model, log_drop, tmp_
         odd, normal = crash.locator("svg").all()
         assert "crash" in odd.locator(".node.hot text").all_text_contents()
         assert "close" in normal.locator(".node.missing text").all_text_contents()
+        assert "distance from normal graphs +" in crash.inner_text()
         assert odd.locator(".head").count() == 2
 
         assert len(column(page, "graphs", 1)) == 20
