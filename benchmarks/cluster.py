@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 from distributed import LocalCluster
 
@@ -57,7 +58,11 @@ def main() -> int:
         passes = {"local": [timed_pass(local, drop) for drop in (small, large)]}
         threads = str(max((os.cpu_count() or 1) // args.workers, 1))
         os.environ["PREFECT_HOME"] = str(folder / "prefect")  # for the workers
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "env": {"OMP_NUM_THREADS": threads}}
+        options = {
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+        }
+        dask.config.set({f"distributed.nanny.pre-spawn-environ.{lib}_NUM_THREADS": threads for lib in ("OMP", "MKL")})
         with LocalCluster(n_workers=args.workers, threads_per_worker=1, **options) as cluster:
             settings = (f"--set=cluster.address={cluster.scheduler_address}", "--set=cluster.min_megabytes=0")
             cluster.get_client().run(exec, "import lgkde_flows.cluster")  # a standing cluster has done its imports

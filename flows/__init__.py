@@ -16,9 +16,6 @@ _DEFAULTS = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # its default waits minutes for a server that is down
-    # torch's CPU kernels keep one plan per matrix shape. Each drop brings new shapes, and 1,024 plans take 200 MB.
-    "LRU_CACHE_CAPACITY": "32",
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32",
     # The console shows our messages alone; Prefect's interface shows them with the flow run's own.
     "MLFLOW_CONFIGURE_LOGGING": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "true",

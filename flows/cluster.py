@@ -1,11 +1,18 @@
 """Score on a Dask cluster. Its workers need this package, the workspace at the same path, and Prefect's API."""
 
+import ctypes
+import inspect
+import platform
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
 
 from distributed import KilledWorker
 from prefect import task
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 from prefect_dask import DaskTaskRunner
 
 from .retrying import RETRIES
@@ -13,10 +20,33 @@ from .scoring import Job, score_shards
 
 WORKER_WAIT_SECONDS = 60
 
-score_lane = task(task_run_name="lane {lane} of {lanes}", **RETRIES)(score_shards)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
+
+
+@task(task_run_name="lane {lane} of {lanes}", **RETRIES)
+def score_lane(job: Job, lane: int, lanes: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        # Dask has its workers hand every freed array back to the system, which more than doubles the time of
+        # scoring. These are the limits that glibc reaches when left alone.
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    score_shards(job, lane, lanes)
+
+
+async def _flush_to_prefect() -> None:
+    """Send a worker's last events and hang up. It would go on using this run's API, which may be a temporary one."""
+    for service in (EventsWorker, APILogWorker):
+        if inspect.isawaitable(draining := service.drain_all(timeout=5, at_exit=False)):
+            await draining
 
 
 class Cluster(DaskTaskRunner):
+    def __exit__(self, *failure: Any) -> None:
+        if self._client:
+            with suppress(OSError):
+                self._client.run(_flush_to_prefect, on_error="ignore")
+        super().__exit__(*failure)
+
     def workers(self) -> int:
         """Count the workers, waiting a bounded time for the first."""
         deadline = time.monotonic() + WORKER_WAIT_SECONDS
