@@ -8,10 +8,8 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/${TORCH}
 WORKDIR /src
 COPY requirements.lock ./
 # The lock file pins every version.
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir -c requirements.lock --index-url "${TORCH_INDEX}" --no-deps torch
 COPY . .
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir -c requirements.lock ".[cluster,molecules]" \
     && useradd --uid 1000 --create-home lgkde \
     && install -d -o lgkde -g lgkde /workspace
