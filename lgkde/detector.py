@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lgkde.calibration import Calibration, held_out_count
 from lgkde.errors import InputError, listing
 from lgkde.graphs import Graphs, concatenate
-from lgkde.model.tensors import choose_device
+from lgkde.model.devices import choose_device
 from lgkde.model.trimming import CLEAR, GROSS
 from lgkde.model_file import Learned, pack, read_model, write_model
 from lgkde.readers import read_graphs, read_shards

@@ -4,6 +4,7 @@ The score is a sum of parts: how sparse the training graphs are around the graph
 training nodes, the learned odds that it was edited, its most extreme value, and its likeness to confirmed anomalies.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,17 +17,19 @@ from tqdm import tqdm
 
 from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
+from lgkde.model.devices import on_all_cores, room
 from lgkde.model.encoding import Encoding
 from lgkde.model.kde import STEEP, MultiScaleKDE, log_mixture, without_self
 from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import NodeDensity
-from lgkde.model.tensors import Random, room, runs
+from lgkde.model.tensors import Random, runs
 from lgkde.model.trimming import Trimming
 from lgkde.model.views import Views, joined, node_views
 from lgkde.schema import Schema
 from lgkde.settings import Settings
 
-CHUNK_COST = 2**14  # nodes, roughly, that are worked on at a time
+CHUNK_COST = 2**15  # nodes, roughly, that are worked on at a time
+LEAST_CHUNK_COST = 2**11  # below this, a core is not worth starting
 CLOSE = 0.05  # squared distances below this are recomputed directly
 EDIT_PRIOR = 2.0  # log odds against an edit: the contrast adds to a score only where it is sure
 USUAL_VALUES = 3.0  # likewise for a graph's most extreme value, once standardised among graphs
@@ -36,7 +39,12 @@ PLAIN_BANDWIDTHS = (0.5, 1.0, 2.0)
 
 def chunks(graphs: Graphs, device: torch.device) -> Iterator[slice]:
     """Cut graphs into runs that each take about the same work and memory."""
-    return runs(torch.from_numpy(graphs.node_counts + graphs.edge_counts // 8 + 16), CHUNK_COST * room(device))
+    costs = torch.from_numpy(graphs.node_counts + graphs.edge_counts // 8 + 16)
+    total, cores = int(costs.sum()), torch.get_num_threads()
+    count = math.ceil(total / (CHUNK_COST * room(device)))
+    if device.type == "cpu" and total >= cores * LEAST_CHUNK_COST:
+        count += -count % cores  # as many for each core
+    return runs(costs, total / max(count, 1))
 
 
 @dataclass(frozen=True)
@@ -116,12 +124,16 @@ class DensityModel(nn.Module):
 
     def score(self, graphs: Graphs) -> NDArray[np.float64]:
         """Return [2, G] anomaly scores and log densities of sound, conformed graphs."""
+
+        def score_run(cut: slice) -> Tensor:
+            found = self.assess(graphs if cut.stop - cut.start == len(graphs) else graphs[cut])
+            return torch.stack([found.score, found.log_density])
+
         results = [torch.empty(2, 0, device=self.device)]
         with tqdm(None, "Scoring", len(graphs), unit="graph", delay=1, leave=False, disable=None) as bar:
-            for cut in chunks(graphs, self.device):
-                found = self.assess(graphs if cut.stop - cut.start == len(graphs) else graphs[cut])
-                results.append(torch.stack([found.score, found.log_density]))
-                bar.update(cut.stop - cut.start)
+            for result in on_all_cores(score_run, list(chunks(graphs, self.device)), self.device):
+                results.append(result)
+                bar.update(result.shape[1])
         return torch.cat(results, 1).double().cpu().numpy()
 
     @torch.no_grad()

@@ -12,13 +12,14 @@ from lgkde.errors import InputError
 from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
 from lgkde.model.density import CHUNK_COST, DensityModel, chunks, extreme, fill, node_part
+from lgkde.model.devices import room
 from lgkde.model.encoding import Encoding
 from lgkde.model.gnn import ENCODERS
 from lgkde.model.kde import spreads, without_self
 from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import SHARED
 from lgkde.model.references import References, choose_references
-from lgkde.model.tensors import Random, quantile, room, runs
+from lgkde.model.tensors import Random, quantile, runs
 from lgkde.model.training import Trainer
 from lgkde.model.trimming import CLEAR
 from lgkde.model.views import Views, joined

@@ -63,7 +63,7 @@ class MultiScaleKDE(nn.Module):
 
 
 def spreads(squared: Tensor, copies: Tensor, neighbours: int) -> Tensor:
-    """Return each reference's mean squared distance to its nearest training graphs, from [Q, R] distances and copies."""
+    """Return each row's mean squared distance to its nearest training graphs, from [Q, R] distances and copies."""
     squared, positions = squared.masked_fill(copies == 0, 1e12).topk(min(neighbours, squared.shape[1]), largest=False)
     counted = first_copies(copies.gather(1, positions), neighbours)
     return (squared * counted).sum(1) / counted.sum(1).clamp(min=1) + LEAST_SPREAD

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from lgkde.model.batch import Batch, merge_edges, pair_keys
-from lgkde.model.tensors import Random, distinct, room, scramble
+from lgkde.model.devices import room
+from lgkde.model.tensors import Random, distinct, scramble
 
 LOW_ENERGY, HIGH_ENERGY = 0.5, 0.75
 LARGEST_RATIO = 10.0

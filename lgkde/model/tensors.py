@@ -5,24 +5,6 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from lgkde.errors import InputError
-
-
-def choose_device(name: str) -> torch.device:
-    """Turn the `device` setting into a device that exists."""
-    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device {name} was asked for, but torch {torch.__version__} finds {torch.cuda.device_count()} "
-            "CUDA devices here: use device cpu or auto, or check the driver and that torch is a CUDA build"
-        )
-    return device
-
-
-def room(device: torch.device) -> int:
-    """Return how many times larger than on a CPU, where they should fit its cache, the pieces of work can be."""
-    return max(1, torch.cuda.get_device_properties(device).total_memory >> 30) if device.type == "cuda" else 1
-
 
 def group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:
     """Average the rows of [M, D] values within each group; 0 for an empty group."""

@@ -91,7 +91,7 @@ class Scaling(nn.Module):
 
 
 def subtree_colours(batch: Batch, start: Tensor, edge_colours: Tensor) -> Tensor:
-    """Return [SUBTREE_DEPTH, N] Weisfeiler-Leman colours from depth 1: equal where two nodes' surroundings match that far."""
+    """Return [SUBTREE_DEPTH, N] Weisfeiler-Leman colours from depth 1: equal where surroundings match that far."""
     outward = scramble(edge_colours) | 1
     inward = scramble(edge_colours + 1) | 1 if batch.directed else outward
     colours = [scramble(start)]
@@ -130,7 +130,7 @@ def joined(views: Views) -> Tensor:
 
 
 def whitening(vectors: Tensor) -> Tensor:
-    """Return the [d, d] map that evens out the variance of [G, d] vectors, stopping short of the slightest directions."""
+    """Return the [d, d] map that evens out the variance of [G, d] vectors, but for the slightest directions."""
     centred = (vectors - vectors.mean(0)).double()
     variances, axes = torch.linalg.eigh(centred.T @ centred / len(vectors))
     return (axes / (variances + 0.1 * variances.mean() + 1e-5).sqrt()).float()

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from lgkde.model.batch import Batch, pair_keys
-from lgkde.model.tensors import room, runs, spans
+from lgkde.model.devices import room
+from lgkde.model.tensors import runs, spans
 
 STEPS = 8  # return probabilities at steps 2 to 9
 RINGS = 5  # rings of 3 to 6 nodes, and then of any length
@@ -25,7 +26,8 @@ def closed_walks(batch: Batch) -> tuple[Tensor, Tensor]:
     """
     sizes, links = batch.sizes, batch.graph_sum(batch.degree)
     exact = (sizes <= EXACT_NODES) | ((sizes <= DENSE_NODES) & (sizes * sizes <= 32 * links))
-    widths, order = ((sizes + 7) // 8 * 8).where(exact, 0).sort(stable=True)
+    padding = torch.where(sizes <= 48, 8, 16)
+    widths, order = ((sizes + padding - 1) // padding * padding).where(exact, 0).sort(stable=True)
     nodes, rows = batch.node_rows(order), spans((links.cumsum(0) - links)[order], links[order])
 
     # With the graphs sorted by padded width, each gets a run of padded rows, and a run of cells in those rows.
@@ -39,7 +41,7 @@ def closed_walks(batch: Batch) -> tuple[Tensor, Tensor]:
     ends = [[0, *counts[order].cumsum(0).tolist()] for counts in (sizes, links)]
     results, start = [], 0
     for side, count in zip(*(part.tolist() for part in widths.unique_consecutive(return_counts=True)), strict=True):
-        step = max(1, 2**17 * room(batch.device) // side**2) if side else count
+        step = max(1, 2**18 * room(batch.device) // side**2) if side else count
         for low in range(start, start + count, step):
             high = min(low + step, start + count)
             if not side:

@@ -1,0 +1,41 @@
+"""Where the work runs: which device, in pieces of what size, and on which cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+from lgkde.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def choose_device(name: str) -> torch.device:
+    """Turn the `device` setting into a device that exists."""
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device {name} was asked for, but torch {torch.__version__} finds {torch.cuda.device_count()} "
+            "CUDA devices here: use device cpu or auto, or check the driver and that torch is a CUDA build"
+        )
+    return device
+
+
+def room(device: torch.device) -> int:
+    """Return how many times larger than on a CPU, where they should fit its cache, the pieces of work can be."""
+    return max(1, torch.cuda.get_device_properties(device).total_memory >> 30) if device.type == "cuda" else 1
+
+
+def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> Iterator[Result]:
+    """Map in order, one item to a core: the operations on graphs are too small for torch to share out well."""
+    cores = torch.get_num_threads()
+    if device.type != "cpu" or cores == 1 or len(items) < cores:
+        yield from map(work, items)
+        return
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield from pool.map(work, items)
+    finally:
+        torch.set_num_threads(cores)  # the count is kept by thread, but the last one set is also the default
