@@ -55,7 +55,7 @@ def write_model(path: str | Path, learned: Learned, calibration: Calibration | N
     groups = {"model": model.tensors(), "references": learned.packed_references, "probes": pack(probes)}
     if calibration:
         groups["calibration"] = {
-            name: torch.tensor(getattr(calibration, name)) for name in ("scores", "nodes", "edges")
+            name: torch.from_numpy(getattr(calibration, name).copy()) for name in ("scores", "nodes", "edges")
         }
     facts = {
         "format": FORMAT,

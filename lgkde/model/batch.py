@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -140,7 +141,7 @@ class _NeighbourSum(torch.autograd.Function):
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
     """Join batches end to end."""
-    shifts = torch.tensor([0] + [batch.nodes for batch in batches[:-1]]).cumsum(0).tolist()
+    shifts = list(accumulate((batch.nodes for batch in batches[:-1]), initial=0))
     return Batch(
         torch.cat([batch.sizes for batch in batches]),
         torch.cat([batch.colours for batch in batches]),

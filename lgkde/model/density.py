@@ -22,7 +22,7 @@ from lgkde.model.encoding import Encoding
 from lgkde.model.kde import STEEP, MultiScaleKDE, log_mixture, without_self
 from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import NodeDensity
-from lgkde.model.tensors import Random, runs
+from lgkde.model.tensors import Random, declare, runs
 from lgkde.model.trimming import Trimming
 from lgkde.model.views import Views, joined, node_views
 from lgkde.schema import Schema
@@ -94,8 +94,7 @@ class DensityModel(nn.Module):
         self.settings, self.device = metric.settings, device
         self.encoding, self.metric = encoding, metric
         self.kde, self.nodes, self.trimming = MultiScaleKDE(self.settings, device), NodeDensity(), Trimming()
-        for name in ("copies", "stretch", "standards", "fills"):
-            self.register_buffer(name, torch.empty(0))
+        declare(self, "copies", "stretch", "standards", "fills")
         self.eval()
 
     def tensors(self) -> dict[str, Tensor]:

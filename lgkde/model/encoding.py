@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lgkde.graphs import WEIGHT, Graphs
 from lgkde.model.batch import Batch, merge_edges
-from lgkde.model.tensors import Random, group_mean, scramble
+from lgkde.model.tensors import Random, declare, group_mean, scramble
 from lgkde.schema import Schema
 
 UNSEEN_LENGTH = 3.0  # an unseen label lies farther from every label than any two seen ones do
@@ -25,7 +25,7 @@ class Categories(nn.Module):
         super().__init__()
         self.sizes = {column: len(vocabulary) for column, vocabulary in vocabularies.items()}
         self.widths = [min(size, 15 if size <= 64 else 31) + 1 for size in self.sizes.values()]
-        self.register_buffer("vectors", torch.empty(0))
+        declare(self, "vectors")
 
     def fit(self, random: Random) -> None:
         tables = [torch.empty(0, 0, device=random.device)]
@@ -60,8 +60,7 @@ class Standardiser(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("units", "groups", "means", "deviations"):
-            self.register_buffer(name, torch.empty(0))
+        declare(self, "units", "groups", "means", "deviations")
 
     def fit(self, values: Tensor, groups: Tensor) -> None:
         """Learn from [M, A] float64 values and their [M] groups."""

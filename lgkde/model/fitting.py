@@ -68,7 +68,7 @@ def fit_model(
     history = Trainer(metric, model.kde, random).run(batch, copies)
 
     learned = torch.cat([metric.encode(*piece)[0] for piece in _pieces(batch, views)])
-    metric.scalings["learned"].fit(learned, by_column=False, least=1e-6 if settings.rescale else None)
+    metric.scaling("learned").fit(learned, by_column=False, least=1e-6 if settings.rescale else None)
     parts = _join([metric.by_view(*piece) for piece in _pieces(batch, views | metric.scale({"learned": learned}))])
     metric.fit_weights(parts)
     model.references, model.copies = metric.weigh(parts), copies
@@ -95,7 +95,7 @@ def _scaled_metric(found: References, settings: Settings, random: Random) -> Met
     rows = batch.node_rows(found.members[: max(8, int((batch.sizes[found.members].cumsum(0) <= SAMPLE_COST).sum()))])
     for name, values in raw.items():
         by_column = name in ("shape", "walks") or (name == "labels" and not batch.labels.shape[1])
-        metric.scalings[name].fit(values[rows], by_column, least=0.25)
+        metric.scaling(name).fit(values[rows], by_column, least=0.25)
     return metric
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from lgkde.model import views as fixed
 from lgkde.model.batch import Batch
 from lgkde.model.gnn import EMBEDDING, ENCODERS
 from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
-from lgkde.model.tensors import Random, squared_distances
+from lgkde.model.tensors import Random, declare, squared_distances
 from lgkde.model.views import Views
 from lgkde.settings import NODE_VIEWS, Settings
 
@@ -72,7 +73,7 @@ class Metric(nn.Module):
         columns = widths | {"learned": EMBEDDING}
         # In a fixed order, whatever the order of the setting.
         self.view_names = [name for name in [*columns, *GRAPH_VIEWS] if name in settings.views]
-        self.register_buffer("whitening", torch.empty(0))
+        declare(self, "whitening")
         deviation = (2 / settings.kernel_widths[0]) ** 0.5  # the spectrum of exp(-|u - v|² / b) is N(0, 2 / b)
         for name in self.view_names:
             if name in columns:
@@ -82,8 +83,11 @@ class Metric(nn.Module):
             self.register_buffer(f"{name}_centre", torch.zeros(1, device=random.device))
             self.register_buffer(f"{name}_factor", torch.ones((), device=random.device))
 
+    def scaling(self, name: str) -> fixed.Scaling:
+        return cast(fixed.Scaling, self.scalings[name])
+
     def scale(self, raw: Views) -> Views:
-        return {name: self.scalings[name](values) for name, values in raw.items()}
+        return {name: self.scaling(name)(values) for name, values in raw.items()}
 
     def encode(self, batch: Batch, views: Views) -> tuple[Tensor, Tensor]:
         """Run the encoder on scaled fixed views: the [N, EMBEDDING] learned view, unscaled, and [N] logits."""

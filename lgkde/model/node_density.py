@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lgkde.model.devices import room
-from lgkde.model.tensors import Random, distinct, hash_rows, products
+from lgkde.model.tensors import Random, declare, distinct, hash_rows, products
 
 BLOCK = 32
 SOFTENING = 0.05  # distances far below this count as nothing, so that rounding cannot break a tie
@@ -18,7 +18,7 @@ class NodeDensity(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("points", torch.empty(0))
+        declare(self, "points")
 
     def fit(self, points: Tensor, graphs: Tensor, most: int, random: Random) -> Tensor:
         """Keep `most` distinct ones of [N, d] shuffled points, and return the one graph that has each, or SHARED."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -58,7 +57,7 @@ def choose_references(graphs: Graphs, encoding: Encoding, most: int, device: tor
                 cost += costs[position]
             members.append(known[key])
         if new:
-            chosen = torch.from_numpy(np.array(new)).to(device)
+            chosen = torch.tensor(new, device=device)
             batches.append(batch[chosen])
             views.append({name: values[batch.node_rows(chosen)] for name, values in raw.items()})
         if len(members) < cut.stop:

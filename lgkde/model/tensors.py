@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+
+def declare(module: nn.Module, *names: str) -> None:
+    """Register buffers that fitting or loading will fill, so that they are saved with the module."""
+    for name in names:
+        module.register_buffer(name, torch.empty(0, device="cpu"))
 
 
 def group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:

@@ -82,7 +82,8 @@ class Trainer:
 
     def run(self, graphs: Batch, copies: Tensor) -> list[dict[str, float]]:
         """Train on distinct graphs, given in random order with their [G] copies. Return each epoch's losses."""
-        settings, history = self.settings, []
+        settings = self.settings
+        history: list[dict[str, float]] = []
         if not settings.epochs:
             return history
         costs = graphs.sizes + graphs.edge_counts // 8 + 8
@@ -118,7 +119,8 @@ class Trainer:
 
     def _draw_steps(self, weights: Tensor, costs: Tensor) -> list[Tensor]:
         """Draw each step's graphs for one epoch: fewer steps where the graphs are too large for the batch size."""
-        steps, left = [], self.settings.epoch_steps * self.settings.batch_nodes
+        steps: list[Tensor] = []
+        left = self.settings.epoch_steps * self.settings.batch_nodes
         while left > 0 and len(steps) < self.settings.epoch_steps:
             order = torch.multinomial(weights, int(weights.count_nonzero()), generator=self.random.generator)
             steps.append(order[: _fitting(costs[order], self.settings.batch_nodes)])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lgkde.model.batch import Batch
-from lgkde.model.tensors import quantile
+from lgkde.model.tensors import declare, quantile
 from lgkde.model.views import Views, size
 
 BULK = 0.9  # the share of the graphs that the centre and covariance are taken from
@@ -26,8 +26,7 @@ class Trimming(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("centre", "axes", "gross_share"):
-            self.register_buffer(name, torch.empty(0))
+        declare(self, "centre", "axes", "gross_share")
 
     def fit(self, batch: Batch, views: Views, copies: Tensor) -> Tensor:
         """Learn from distinct graphs and their [G] copies, and return their `forward`."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lgkde.model.batch import Batch
-from lgkde.model.tensors import hash_rows, scramble
+from lgkde.model.tensors import declare, hash_rows, scramble
 from lgkde.model.walks import closed_walks
 
 SUBTREE_DEPTH = 4
@@ -71,8 +71,7 @@ class Scaling(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.empty(0))
-        self.register_buffer("scale", torch.empty(0))
+        declare(self, "centre", "scale")
 
     def fit(self, values: Tensor, by_column: bool, least: float | None) -> None:
         """Learn from [N, width] training nodes.

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load, save_file
 
 from lgkde import LGKDE, InputError
 from lgkde.cli import main
@@ -24,10 +24,8 @@ def write_graphs(path, graphs, classes=None):
 
 def rewrite(path, change):
     with safe_open(path, "pt") as file:
-        facts, tensors = (
-            json.loads(file.metadata()["lgkde"]),
-            {key: file.get_tensor(key).clone() for key in file.keys()},
-        )
+        facts = json.loads(file.metadata()["lgkde"])
+    tensors = load(path.read_bytes())
     change(facts, tensors)
     save_file(tensors, path, {"lgkde": json.dumps(facts)})
 

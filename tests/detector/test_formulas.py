@@ -194,8 +194,15 @@ def test_a_large_graph_is_edited_in_one_patch():
 
 @pytest.mark.parametrize(
     ("kind", "labels", "gone", "new"),
-    [("swap_labels", 2, 0, 0), ("relabel", 1, 0, 0), ("add_edge", 0, 0, 1), ("remove_edge", 0, 1, 0), ("move_edge", 0, 1, 1), ("rewire", 0, 2, 2)],
-)  # fmt: skip
+    [
+        ("swap_labels", 2, 0, 0),
+        ("relabel", 1, 0, 0),
+        ("add_edge", 0, 0, 1),
+        ("remove_edge", 0, 1, 0),
+        ("move_edge", 0, 1, 1),
+        ("rewire", 0, 2, 2),
+    ],
+)
 def test_each_planted_edit_is_one_of_its_kind(kind, labels, gone, new):
     graphs = read_graphs(molecules(30))
     planted = plant(graphs, kind)
