@@ -1,4 +1,4 @@
-"""Check the CUDA path against the CPU, then time both. Needs only the core's dependencies; exits 1 on a failed check."""
+"""Check the CUDA path against the CPU, then time both. Needs only the core; exits 1 on a failed check."""
 
 import argparse
 import sys

@@ -17,7 +17,7 @@ def test_a_model_scores_alike_on_the_other_device(devices, preset):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_every_tensor_is_made_on_the_chosen_device(tmp_path, preset):
-    """A tensor made without naming its device lands on `meta` here, and fails as a CPU tensor would beside CUDA ones."""
+    """A tensor made without naming its device lands on `meta` here, and fails as it would beside CUDA tensors."""
     sets = [with_fields(40)] + [generated(40)["generated, tree-like"]] * (preset == "default")
     with torch.device("meta"):
         for graphs in sets:
