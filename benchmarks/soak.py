@@ -16,11 +16,11 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-import httpx
 import pandas as pd
 import psutil
 
 from lgkde.scores import read_scores
+from lgkde_flows import servers
 from lgkde_flows.example import write_traces
 from lgkde_flows.workspace import Workspace
 
@@ -102,8 +102,10 @@ def idle_seconds(root: Path) -> float:
 
 def run_seconds(api: str, most: int) -> list[float]:
     """Return how long the latest runs that scored one drop took, as Prefect recorded it."""
+    from prefect.client.base import PrefectHttpxSyncClient
+
     query = {"sort": "START_TIME_DESC", "flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
-    runs = httpx.post(f"{api}/flow_runs/filter", json=query, timeout=60).json()
+    runs = PrefectHttpxSyncClient().post(f"{api}/flow_runs/filter", json=query, timeout=60).json()
     return [run["total_run_time"] for run in runs if run["state"]["message"] == "drops scored: 1"][:most]
 
 
@@ -115,6 +117,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Workspace.create(Path(folder)))
         root = soak.workspace.root
+        servers.configure(soak.workspace)
         write_traces(soak.workspace.data / "train/normal.csv", 500, seed=0)
         subprocess.run([COMMAND, "run"], cwd=root, check=True, capture_output=True)
         idle_before = idle_seconds(root)

@@ -62,6 +62,9 @@ class Drop:
         if not self.unchanged():
             return
         target = folder / self.path.name
+        if self.path.is_symlink() and target.exists():  # perhaps a link to the archived copy itself
+            self.path.unlink()
+            return
         folder.mkdir(parents=True, exist_ok=True)
         remove(target)  # the same name and content, sent before
         shutil.move(self.path, target)

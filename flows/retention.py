@@ -24,6 +24,8 @@ def collect_garbage(workspace: Workspace, dry_run: bool) -> list[str]:
         for job in ("drops", "backfill"):
             results.recover(workspace, job)
         keys, data = {drop["key"] for drop in old}, workspace.data
+        for partial in data.glob("scores/.*.part"):  # left by a process that was killed while publishing
+            partial.unlink()
         written = defaultdict(list)
         for path in (data / "scores").iterdir():
             written[path.stem].append(path)

@@ -110,7 +110,10 @@ def test_a_reused_name_keeps_both_results_and_a_resent_drop_is_not_scored_twice(
     for prefix in ("monday", "tuesday", "monday"):
         ids += write_graphs(root / "data/drops/today.csv", 10, prefix=prefix)
         lgkde("drops")
-    assert scored_ids(root) == sorted(set(ids))
+    archived = next(root.glob("data/archive/*/today.csv"))
+    (root / "data/drops/today.csv").symlink_to(archived)
+    lgkde("drops")
+    assert scored_ids(root) == sorted(set(ids)) and archived.is_file()
     assert len(list(root.glob("data/archive/*/today.csv"))) == 2 and names_in(root / "data/drops") == []
 
 

@@ -31,6 +31,8 @@ def gone(process):
 
 
 def test_serve_scores_on_schedule_replaces_a_dead_scorer_and_stops_cleanly(root, lgkde, alone, monkeypatch):
+    from prefect.client.base import PrefectHttpxSyncClient
+
     from lgkde_flows import tracking
 
     edit_params(root, drops={"schedule": 2}, retrain={"schedule": "0 0 29 2 *"})
@@ -49,7 +51,7 @@ def test_serve_scores_on_schedule_replaces_a_dead_scorer_and_stops_cleanly(root,
         ids += write_graphs(root / "data/drops/second.csv", 30)
 
         # Three retraining runs were missed. The worker is held so that it finds them together.
-        api = httpx.Client(base_url=about["prefect_api"], timeout=60)
+        api = PrefectHttpxSyncClient(base_url=about["prefect_api"], timeout=60)  # retries while SQLite is locked
         deployment = api.get("/deployments/name/lgkde-train/lgkde").json()
         assert deployment["schedules"][0]["schedule"]["cron"] == "0 0 29 2 *"
         os.kill(about["processes"]["retrain"], signal.SIGSTOP)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -10,7 +11,16 @@ import pandas as pd
 from lgkde import LGKDE
 from lgkde_flows import registry
 from lgkde_flows.workspace import Workspace
-from tests.pipeline.support import COMMAND, edit_params, register_twin, score_files, write_graphs
+from tests.pipeline.support import (
+    COMMAND,
+    edit_params,
+    finish,
+    register_twin,
+    score_files,
+    start,
+    wait_for,
+    write_graphs,
+)
 
 
 def test_mlflow_holds_the_run_and_a_scorer_that_works_elsewhere(root, tmp_path):
@@ -56,6 +66,14 @@ def test_dvc_repro_skips_what_has_not_changed(root):
     edit_params(root, gamma_th=0.1, drops={"schedule": 5})
     assert stages_run() == ["settings", "validate", "calibrate"]
     assert LGKDE.load(root / "stages/model.lgkde").calibration_.gamma_th == 0.1
+
+
+def test_a_run_that_is_killed_in_a_stage_can_be_run_again(root, lgkde, status):
+    killed = start(root, "retrain", "--set", "gamma_th=0.04", start_new_session=True)
+    wait_for(lambda: not (root / "stages/model.lgkde").exists())  # DVC deletes a stage's output, then starts it
+    os.killpg(killed.pid, signal.SIGKILL)
+    finish(killed)
+    assert status()["champion"] == 1 and "Version 2 is the champion" in lgkde("retrain").stdout
 
 
 def test_data_that_fails_validation_stops_before_training(root, lgkde, status, tmp_path):
