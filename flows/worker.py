@@ -4,6 +4,7 @@ Prefect's own runner starts a process for each run, which would spend longer on 
 This one stays, with its libraries and model loaded, and `serve` replaces it if it dies.
 """
 
+import gc
 import json
 import logging
 import os
@@ -37,6 +38,7 @@ log = logging.getLogger("lgkde")
 def work(root: Path, job: str, deployment: UUID, overrides: dict[str, Any]) -> None:
     for module in ("drop_flow", "tracking") if job == "drops" else ():
         import_module(f".{module}", __package__)
+    gc.freeze()  # so that the collection after each run need not walk the libraries
     with get_client(sync_client=True) as client:
         _close_abandoned_runs(client, deployment, Workspace(root, overrides))
         while True:
@@ -45,6 +47,7 @@ def work(root: Path, job: str, deployment: UUID, overrides: dict[str, Any]) -> N
                     state = _carry_out(root, job, run, overrides)
                     if client.read_flow_run(run.id).state_type not in TERMINAL_STATES:  # it ended without its flow
                         client.set_flow_run_state(run.id, state, force=True)
+                    gc.collect()  # a run's clients are cycles with large TLS contexts, which Python would seldom free
             except httpx.HTTPError as error:
                 log.warning("Prefect's API failed (%s); trying again", error)
             time.sleep(POLL_SECONDS)
