@@ -12,6 +12,7 @@ drops:
   schedule: 60               # under `lgkde serve`: seconds, a cron line (UTC), or null for never
   settle_seconds: 5          # a drop is read once it has been unchanged for this long
   folder_grace_seconds: 600  # how long a folder that cannot be read may wait for more files
+  fdr: null                  # a false discovery rate, such as 0.1, keeps only the flags that stand out in their drop
   retention_days: 90         # what `lgkde gc` keeps
 
 retrain:
@@ -29,6 +30,7 @@ drift:
 
 webhook:
   url: null                  # or the environment variable LGKDE_WEBHOOK_URL
+  events: [flags, anomalies, drift, rejections, gate, failure]  # false alarms raise `flags` in most drops
 
 registry:
   name: lgkde                # on a shared MLflow or Prefect server, give each workspace its own

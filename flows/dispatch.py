@@ -17,6 +17,7 @@ from lgkde.errors import import_extra
 from . import registry, results, versioning
 from .inbox import Drop
 from .registry import Version
+from .reports import link_drop_report
 from .results import Record
 from .retrying import PASSING_FAULTS, RETRIES
 from .scoring import Job, load_model, score_shards
@@ -90,6 +91,7 @@ def score_each(
             scoring.wait()
             if record := commit(scoring):
                 publish(workspace, scoring.job_name, record["file"])
+                link_drop_report(workspace, record)
             return scoring.drop, scoring.row, record
         except Exception as error:
             return scoring.drop, scoring.row, error

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from lgkde.detector import LGKDE
+from lgkde.drift import chance_of_flags
 from lgkde.graphs import Graphs
 from lgkde.planted import UNTRAINED_KINDS, plant
 from lgkde.schema import Schema
 
-from .drift import chance_of_flags
 from .params import Gate
 
 PASSED, REFUSED, HELD = "passed", "refused", "held"

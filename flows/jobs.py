@@ -70,6 +70,7 @@ class Jobs(ExitStack):
             if keys:
                 self._run_scoring("backfill", outcome, keys=keys, reference=str(version.number))
                 results.recover(workspace, "backfill")
+                outbox.deliver(workspace)
         return outcome
 
     def _score_drops(self, outcome: Outcome) -> None:

@@ -27,8 +27,8 @@ def queue(db: sqlite3.Connection, channel: str, message: Any) -> None:
 
 
 def alert(workspace: Workspace, db: sqlite3.Connection, event: str, text: str, **details: Any) -> None:
-    """Queue an event for the webhook, if there is one."""
-    if _webhook_url(workspace):
+    """Queue an event for the webhook, if there is one and it wants such events."""
+    if _webhook_url(workspace) and event in workspace.params.webhook.events:
         # Chat services read <...> as links and mentions, and the text quotes users' names and ids.
         plain = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         about = {"id": uuid.uuid4().hex, "event": event, "time": timestamp(), "model": workspace.params.registry.name}
@@ -68,11 +68,14 @@ def _post(workspace: Workspace, message: dict[str, Any]) -> None:
             raise OSError(f"HTTP status {response.status_code}")  # httpx's own error would quote the secret address
 
 
-def _log_metrics(workspace: Workspace, file: str) -> None:
-    from .tracking import log_drop
+def _log_result(workspace: Workspace, file: str) -> None:
+    from .tracking import log_drop, log_report
 
-    for row in workspace.ledger.sql("SELECT id, record FROM results WHERE file = ?", file):
-        log_drop(workspace, json.loads(row["record"]), step=row["id"])
+    for row in workspace.ledger.sql("SELECT id, job, record FROM results WHERE file = ?", file):
+        record = json.loads(row["record"])
+        if row["job"] == "drops":  # a backfill has no part in the history of flag rates
+            log_drop(workspace, record, step=row["id"])
+        log_report(workspace, record, row["job"])
 
 
 def _push(workspace: Workspace, dvc_hash: str) -> None:
@@ -81,4 +84,4 @@ def _push(workspace: Workspace, dvc_hash: str) -> None:
     push(workspace, dvc_hash)
 
 
-_SENDERS: dict[str, Any] = {"webhook": _post, "MLflow store": _log_metrics, "DVC remote": _push}
+_SENDERS: dict[str, Any] = {"webhook": _post, "MLflow store": _log_result, "DVC remote": _push}

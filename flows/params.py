@@ -1,7 +1,7 @@
 """params.yaml: the pipeline's settings, each with its default and range. Other top-level keys are the detector's."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -12,6 +12,7 @@ from lgkde.settings import Settings
 
 Schedule = Annotated[float, Field(ge=1)] | str | None  # seconds between runs, a cron line in UTC, or never
 Port = Annotated[int, Field(ge=0, le=65535)]
+Event = Literal["flags", "anomalies", "drift", "rejections", "gate", "failure"]
 Labels = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
@@ -23,6 +24,7 @@ class Drops(Section):
     schedule: Schedule = 60.0
     settle_seconds: float = Field(default=5, ge=0)
     folder_grace_seconds: float = Field(default=600, ge=0)
+    fdr: float | None = Field(default=None, gt=0, lt=1)
     retention_days: float = Field(default=90, ge=0)
 
 
@@ -44,6 +46,7 @@ class Drift(Section):
 
 class Webhook(Section):
     url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    events: list[Event] = list(get_args(Event))
 
 
 class Registry(Section):

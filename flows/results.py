@@ -63,6 +63,7 @@ def commit(workspace: Workspace, job: str, record: Record, id_hashes: bytes, pus
     with workspace.ledger.transaction() as db:
         values = (record["file"], drop["key"], job, json.dumps(record))
         db.execute("REPLACE INTO results (file, key, job, record) VALUES (?, ?, ?, ?)", values)
+        outbox.queue(db, "MLflow store", record["file"])
         if job == "backfill":  # old news: no alerts, and no part in the history of flag rates
             return
         done = "UPDATE drops SET state = 'scored', reason = '', failures = 0, dvc_hash = ?, changed = ? WHERE key = ?"
@@ -70,7 +71,6 @@ def commit(workspace: Workspace, job: str, record: Record, id_hashes: bytes, pus
         latest = db.execute("INSERT INTO recent_ids (name, hashes) VALUES (?, ?)", (drop["name"], id_hashes)).lastrowid
         db.execute("DELETE FROM recent_ids WHERE id <= ? - ?", (latest, RECENT_DROPS))
         _raise_alerts(workspace, db, record)
-        outbox.queue(db, "MLflow store", record["file"])
         if push:
             outbox.queue(db, "DVC remote", drop["dvc_hash"])
 
@@ -95,8 +95,14 @@ def recover(workspace: Workspace, job: str) -> None:
         remove(path)
 
 
-def describe(record: Record) -> str:
-    """Say what a drop held, in a line or a few."""
+def paths(workspace: Workspace, record: Record) -> dict[str, str]:
+    """Return where a result's `scores` are published, and its `report` if it has one."""
+    names = {"scores": record["file"], "report": record.get("report")}
+    return {what: str(workspace.data / "scores" / name) for what, name in names.items() if name}
+
+
+def describe(workspace: Workspace, record: Record) -> str:
+    """Say what a drop held, and where its results are."""
     counts, drift, repeated = record["counts"], record["drift"], record["repeated_ids"]
     lines = [
         f"{record['drop']['name']}: {counts['flagged']:,} of {counts['scored']:,} graphs flagged by version "
@@ -104,20 +110,26 @@ def describe(record: Record) -> str:
     ]
     if counts["flagged"]:
         lines.append(f"most abnormal: {listing(record['most_abnormal'][:5])}")
+    if record["fdr"]:
+        lines.append(record["fdr"]["note"])
+    if drift["verdict"] == "stable" and counts["flagged"] and not record["fdr"]:
+        lines.append(f"false alarms alone could explain that many (gamma_th is {record['gamma_th']:g})")
     if drift["verdict"] == "drift":
         lines.append(f"drift: normal may have moved ({', '.join(drift['moved'])})")
     if drift["verdict"] == "anomalies":
-        lines.append("more flags than false alarms would explain, while the other graphs look as usual")
+        lines.append("more flags, or higher scores, than false alarms would explain; the other graphs look as usual")
     if repeated["count"]:
         lines.append(
             f"{repeated['count']:,} graph ids ({listing(repeated['graphs'])}) repeat those of "
             f"{listing(repeated['drops'])}: a graph may have been cut in two"
         )
+    lines += [f"{what}: {path}" for what, path in paths(workspace, record).items()]
     return "\n  ".join(lines)
 
 
 def _raise_alerts(workspace: Workspace, db: sqlite3.Connection, record: Record) -> None:
     counts = record["counts"]
-    events = {"flags": counts["flagged"], "rejections": counts["rejected"], "drift": record["drift"]["moved"]}
+    events = {"flags": counts["flagged"], "rejections": counts["rejected"]}
+    events |= {verdict: record["drift"]["verdict"] == verdict for verdict in ("anomalies", "drift")}
     for event in filter(events.get, events):
-        outbox.alert(workspace, db, event, describe(record), **record)
+        outbox.alert(workspace, db, event, describe(workspace, record), **record, paths=paths(workspace, record))

@@ -1,4 +1,4 @@
-"""`lgkde gc`: delete old drops and their scores. Records, model versions and training data stay, for lineage."""
+"""`lgkde gc`: delete old drops, scores and reports. Records, model versions and training data stay, for lineage."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +19,7 @@ def collect_garbage(workspace: Workspace, dry_run: bool) -> list[str]:
         )
         if dry_run or not old:
             return [drop["name"] for drop in old]
+        from .tracking import forget_report
         from .versioning import forget
 
         for job in ("drops", "backfill"):
@@ -30,7 +31,11 @@ def collect_garbage(workspace: Workspace, dry_run: bool) -> list[str]:
         for path in (data / "scores").iterdir():
             written[path.stem].append(path)
         for key in keys:
-            stems = [Path(row["file"]).stem for row in ledger.sql("SELECT file FROM results WHERE key = ?", key)]
+            records = ledger.records("WHERE key = ?", key)
+            for record in records:
+                if record.get("report"):
+                    forget_report(workspace, record)
+            stems = [Path(record["file"]).stem for record in records]
             scores = [path for stem in stems for path in written[stem] if path.suffix != ".json"]
             for path in (*scores, data / "archive" / key, data / "rejected" / key, data / "rejected" / f"{key}.txt"):
                 remove(path)

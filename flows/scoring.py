@@ -1,23 +1,18 @@
 """Validate and score one drop, shard by shard. The same code runs in this process and on a cluster's workers."""
 
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-import pandas as pd
-
 from lgkde.detector import LGKDE
+from lgkde.drops import ScoredDrop
 from lgkde.errors import InputError
-from lgkde.files import whole_file
 from lgkde.readers import read_shards
 
 from .expectations import Finding, Validator, merge
 from .workspace import read_json, write_json
-
-SIZES = ["nodes", "edges"]  # columns that a shard's file holds beside its scores
 
 # A Dask worker has several threads, while Great Expectations keeps global state and torch uses every core itself.
 _one_at_a_time = threading.Lock()
@@ -44,24 +39,22 @@ def score_shards(job: Job, lane: int = 0, lanes: int = 1) -> None:
     with _one_at_a_time:
         detector = load_model(job.model, job.device)
         schema, validator = detector.schema_, Validator(detector.schema_)
+        drop = ScoredDrop(detector, job.folder)
         for number, shard in islice(enumerate(read_shards(job.source, **schema.options)), lane, None, lanes):
-            target = job.folder / f"{number:08}.parquet"
-            if target.exists():
-                continue
-            graphs = schema.conform(shard)
-            write_json(target.with_suffix(".json"), validator.check(graphs))
-            with whole_file(target) as partial:
-                detector.score(graphs).assign(nodes=graphs.node_counts, edges=graphs.edge_counts).to_parquet(partial)
+            if not drop.path(number).exists():
+                graphs = schema.conform(shard)
+                write_json(drop.path(number).with_suffix(".json"), validator.check(graphs))
+                drop.add(number, graphs)
 
 
-def shard_scores(job: Job) -> Iterator[pd.DataFrame]:
-    """Yield a finished job's scores, in input order."""
-    paths = sorted(job.folder.glob("*.parquet"))
-    if not paths:
+def finished(job: Job) -> ScoredDrop:
+    """Return a job's shards, once every lane has ended."""
+    drop = ScoredDrop(load_model(job.model, job.device), job.folder)
+    if not (paths := drop.paths()):
         raise InputError("it holds no graphs")
-    if int(paths[-1].stem) != len(paths) - 1:
+    if paths[-1] != drop.path(len(paths) - 1):
         raise OSError(f"shards are missing from {job.folder}: every worker must see the workspace at the same path")
-    return map(pd.read_parquet, paths)
+    return drop
 
 
 def findings(job: Job) -> list[Finding]:

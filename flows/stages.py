@@ -24,8 +24,8 @@ log = logging.getLogger("lgkde")
 def code_version() -> dict[str, str]:
     """Identify the code that a model depends on: the library, these stages, and the numerical libraries."""
     library, here = Path(lgkde.__file__).parent, Path(__file__).parent
-    presentation = {library / "cli", library / "report"}
-    sources = [path for path in sorted(library.rglob("*.py")) if not presentation.intersection(path.parents)]
+    uses = {library / name for name in ("cli", "explain", "report", "drift.py", "drops.py", "fdr.py")}  # of a model
+    sources = [path for path in sorted(library.rglob("*.py")) if uses.isdisjoint([path, *path.parents])]
     sources += [here / name for name in ("expectations.py", "roles.py", "stages.py", "training_data.py")]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     return {"source": digest} | {name: version(name) for name in ("lgkde", "torch", "numpy", "pandas")}

@@ -1,10 +1,11 @@
-"""What MLflow is told: each training run with its model, the gate's decision, and each drop's figures."""
+"""What MLflow is told: each training run with its model, the gate's decision, and each drop's figures and report."""
 
 import hashlib
 import io
 import json
 import logging
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -15,13 +16,14 @@ from typing import Any
 
 import mlflow
 from mlflow.entities import Metric
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.tracking import MlflowClient
 from packaging.requirements import Requirement
 
 import lgkde
 from lgkde.detector import LGKDE
 
-from . import registry
+from . import registry, results
 from .registry import Version
 from .workspace import Workspace, read_json
 
@@ -81,20 +83,48 @@ def log_decision(workspace: Workspace, version: Version, decision: dict[str, Any
         client.set_model_version_tag(name, str(version.number), key, value)
 
 
-def log_drop(workspace: Workspace, record: dict[str, Any], step: int) -> None:
-    """Add a drop's figures to its model version's monitoring run. MLflow ignores an exact repeat."""
+def monitoring_run(workspace: Workspace, record: dict[str, Any]) -> str:
+    """Return the id of the run that follows the drops of a result's model version."""
     client, number = registry.client(workspace), str(record["model"]["version"])
     experiment = _experiment(workspace, client, f"{workspace.params.registry.name}-drops")
-    runs = client.search_runs([experiment], f"tags.version = '{number}'", max_results=1)
-    run = runs[0] if runs else client.create_run(experiment, tags={"version": number}, run_name=f"version {number}")
+    if runs := client.search_runs([experiment], f"tags.version = '{number}'", max_results=1, order_by=["start_time"]):
+        return runs[0].info.run_id
+    run_id = client.create_run(experiment, tags={"version": number}, run_name=f"version {number}").info.run_id
+    client.set_terminated(run_id)
+    return run_id
+
+
+def report_artifact(record: dict[str, Any]) -> str:
+    """Return the place of a drop's report in its monitoring run, in characters that any artifact store takes."""
+    name = re.sub(r"[^\w-]", "_", record["drop"]["name"][:80], flags=re.ASCII)
+    return f"reports/{record['scored_at'][:10]}/{name}.{record['drop']['key']}.html"
+
+
+def log_report(workspace: Workspace, record: dict[str, Any], job: str) -> None:
+    """Copy a drop's report to its monitoring run. It may still wait to be published, or have been deleted since."""
+    for folder in (results.staging(workspace, job), workspace.data / "scores") if record.get("report") else ():
+        if (path := folder / record["report"]).exists():
+            page = path.read_text(encoding="utf-8")
+            return registry.client(workspace).log_text(monitoring_run(workspace, record), page, report_artifact(record))
+
+
+def forget_report(workspace: Workspace, record: dict[str, Any]) -> None:
+    client, run_id = registry.client(workspace), monitoring_run(workspace, record)
+    store = get_artifact_repository(client.get_run(run_id).info.artifact_uri, tracking_uri=client.tracking_uri)
+    store.delete_artifacts(report_artifact(record))
+
+
+def log_drop(workspace: Workspace, record: dict[str, Any], step: int) -> None:
+    """Add a drop's figures to its monitoring run. MLflow ignores an exact repeat."""
+    client, run_id = registry.client(workspace), monitoring_run(workspace, record)
     counts, drift = record["counts"], record["drift"]
     figures = counts | {"flag_rate": counts["flagged"] / max(counts["scored"], 1)}
     figures |= {"drift": drift["verdict"] == "drift", "anomalies": drift["verdict"] == "anomalies"}
     for name, test in drift["tests"].items():
         figures |= {f"{name}/{figure}": value for figure, value in test.items()}
     when = int(datetime.fromisoformat(record["scored_at"]).timestamp() * 1000)
-    client.log_batch(run.info.run_id, [Metric(key, float(value), when, step) for key, value in figures.items()])
-    client.set_terminated(run.info.run_id)
+    client.log_batch(run_id, [Metric(key, float(value), when, step) for key, value in figures.items()])
+    client.set_terminated(run_id)
 
 
 def _experiment(workspace: Workspace, client: MlflowClient, name: str) -> str:

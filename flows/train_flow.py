@@ -15,6 +15,7 @@ from lgkde.graphs import Graphs
 
 from . import gate, outbox, registry, tracking, versioning
 from .registry import Version
+from .reports import report_training
 from .retrying import RETRIES
 from .roles import GATE
 from .stages import STAGES
@@ -73,16 +74,17 @@ def put_to_gate(workspace: Workspace, challenger: Version) -> str:
             registry.promote(workspace, challenger)
         tracking.log_decision(workspace, challenger, asdict(decision) | {"champion": champion})
 
-    number, reasons = challenger.number, "; ".join(decision.reasons)
+    report = report_training(workspace, challenger, asdict(decision))
+    number, reasons, where = challenger.number, "; ".join(decision.reasons), f"\n  report: {report}" * bool(report)
     if decision.outcome == gate.PASSED:
-        return f"Version {number} is the champion: {reasons}."
+        return f"Version {number} is the champion: {reasons}.{where}"
     message = (
         f"The gate {decision.outcome} version {number}, so version {champion} stays the champion: {reasons}. "
-        f"To use it anyway, run `lgkde promote {number}`."
+        f"To use it anyway, run `lgkde promote {number}`.{where}"
     )
     log.warning("Version %d did not pass the gate", number)
     with workspace.ledger.transaction() as db:
-        outbox.alert(workspace, db, "gate", message, version=number, **asdict(decision))
+        outbox.alert(workspace, db, "gate", message, version=number, report=report and str(report), **asdict(decision))
     return message
 
 

@@ -36,11 +36,12 @@ log = logging.getLogger("lgkde")
 
 
 def work(root: Path, job: str, deployment: UUID, overrides: dict[str, Any]) -> None:
-    for module in ("drop_flow", "tracking") if job == "drops" else ():
-        import_module(f".{module}", __package__)
+    workspace = Workspace(root, overrides)
+    for module in (".drop_flow", ".tracking", "lgkde.report.drop") if job == "drops" else ():
+        import_module(module, __package__)
     gc.freeze()  # so that the collection after each run need not walk the libraries
     with get_client(sync_client=True) as client:
-        _close_abandoned_runs(client, deployment, Workspace(root, overrides))
+        _close_abandoned_runs(client, deployment, workspace)
         while True:
             try:
                 if run := _claim_due_run(client, deployment):
@@ -81,7 +82,8 @@ def _carry_out(root: Path, job: str, run: Any, overrides: dict[str, Any]) -> Sta
                 log.info("%s", jobs.train())
                 return Completed()
             outcome = jobs.score_drops()
-        for message in (*map(results.describe, outcome.records), *outcome.refused, *outcome.failed):
+        scored = [results.describe(jobs.workspace, record) for record in outcome.records]
+        for message in (*scored, *outcome.refused, *outcome.failed):
             log.info("%s", message)
         return Completed(message="no drop is ready")
     except Busy as error:

@@ -53,6 +53,7 @@ class Workspace:
         self.data, self.stages, self.state = self.root / "data", self.root / "stages", self.root / ".lgkde"
         self.mlflow_db = self.root / "mlflow.db"
         self.state.mkdir(exist_ok=True)
+        os.environ.setdefault("MPLCONFIGDIR", str(self.state / "matplotlib"))  # its font list, or else under ~
         self.ledger = Ledger(self.state / "ledger.db")
         for folder in (*TRAINING_FOLDERS, "drops", "scores"):
             (self.data / folder).mkdir(parents=True, exist_ok=True)

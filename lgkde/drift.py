@@ -29,7 +29,7 @@ class DriftCheck:
     """Counts a drop's values as its shards pass. Scores are compared by their p-values, in which near scores tie."""
 
     def __init__(self, calibration: Calibration) -> None:
-        self.calibration, self.graphs, self.flagged = calibration, 0, 0
+        self.calibration, self.graphs, self.flagged, self.extreme = calibration, 0, 0, 0
         own = {"p_value": calibration.p_values(calibration.scores), "nodes": calibration.nodes}
         self._normal = own | {"edges": calibration.edges}
         self._unflagged = {column: pd.Series(dtype=float) for column in self._normal}
@@ -39,6 +39,7 @@ class DriftCheck:
         rest = scores["p_value"] > self.calibration.gamma_th
         scored = int(scores["p_value"].count())
         self.graphs, self.flagged = self.graphs + scored, self.flagged + scored - int(rest.sum())
+        self.extreme += int((scores["p_value"] < 1.5 / (len(self.calibration.scores) + 1)).sum())  # past all held out
         for column, counts in self._unflagged.items():
             self._unflagged[column] = counts.add(scores.loc[rest, column].value_counts(), fill_value=0)
 
@@ -53,22 +54,27 @@ class DriftCheck:
             return {"verdict": "too few graphs", "moved": [], "tests": {}}
         gamma_th, tests = self.calibration.gamma_th, {}
         for column, normal in self._normal.items() if self.graphs - self.flagged >= 2 else ():
-            tests["scores" if column == "p_value" else column] = _compare(self._unflagged[column].sort_index(), normal)
+            # Scores count only if they rose. Training graphs score lower than held-out ones, and are no less normal.
+            test = _compare(self._unflagged[column].sort_index(), normal, only_lower=column == "p_value")
+            tests["scores" if column == "p_value" else column] = test
         least = min_effect + gamma_th  # leaving out the flagged graphs alone moves the rest by gamma_th
         moved = [name for name, t in tests.items() if t["distance"] >= least and t["p_value"] < alpha / len(tests)]
 
-        too_many = chance_of_flags(self.flagged, self.graphs, gamma_th, len(self.calibration.scores)) < alpha
+        held_out = len(self.calibration.scores)
+        too_many = chance_of_flags(self.flagged, self.graphs, gamma_th, held_out) < alpha / 2
         if too_many and self.flagged > self.graphs / 2:
             moved.append("flag rate")
+        # A few gross anomalies are lost among the false alarms, but not among the graphs that pass every held-out one.
+        too_many |= chance_of_flags(self.extreme, self.graphs, 0, held_out) < alpha / 2
         return {"verdict": "drift" if moved else "anomalies" if too_many else "stable", "moved": moved, "tests": tests}
 
 
-def _compare(counts: pd.Series, normal: np.ndarray) -> dict[str, float]:
+def _compare(counts: pd.Series, normal: np.ndarray, only_lower: bool) -> dict[str, float]:
     """The two-sample Kolmogorov-Smirnov test. Ties leave its distance exact, and its p-value on the safe side."""
     values, total = counts.index.to_numpy(float), counts.sum()
     points, shares = np.union1d(values, normal), np.append(0, counts.cumsum()) / total
     expected = np.searchsorted(np.sort(normal), points, "right") / len(normal)
     gaps = shares[np.searchsorted(values, points, "right")] - expected
-    distance, size = float(np.abs(gaps).max()), total * len(normal) / (total + len(normal))
+    distance, size = float((gaps if only_lower else np.abs(gaps)).max()), total * len(normal) / (total + len(normal))
     median = values[np.searchsorted(shares, 0.5) - 1]
     return {"distance": distance, "p_value": float(kolmogorov(distance * size**0.5)), "median": float(median)}

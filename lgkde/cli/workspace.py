@@ -77,7 +77,9 @@ def example(args: argparse.Namespace) -> int:
         print(f"\nFlagged, most abnormal first ({record['gamma_th']:.0%} of normal traces may be):")
         print("\n".join(f"  {trace}  {faults.get(trace, 'normal: a false alarm')}" for trace in flagged))
         print(f"That is {len(faults.keys() & flagged)} of the {len(faults)} injected faults.")
-        print(f"Scores: {workspace.data / 'scores' / record['file']}\nNext: lgkde status --workspace {args.folder}")
+        for what, path in _flows("results").paths(workspace, record).items():
+            print(f"{what.title()}: {path}")
+        print(f"Next: lgkde status --workspace {args.folder}")
     return exit_status
 
 
@@ -166,7 +168,7 @@ def restore(args: argparse.Namespace) -> int:
 
 
 def gc(args: argparse.Namespace) -> None:
-    """Delete the drops and scores that are older than drops.retention_days."""
+    """Delete the drops, scores and reports that are older than drops.retention_days."""
     names = _flows("retention").collect_garbage(_open(args), args.dry_run)
     print(*names, f"{'Would delete' if args.dry_run else 'Deleted'} {len(names):,} drops and their scores.", sep="\n")
 
@@ -204,7 +206,7 @@ def _score_drops(jobs: Any) -> int:
 
 def _report(workspace: Any, outcome: Any) -> int:
     for record in outcome.records:
-        print(f"{_flows('results').describe(record)}\n  scores: {workspace.data / 'scores' / record['file']}")
+        print(_flows("results").describe(workspace, record))
     for problem in outcome.refused + outcome.failed:
         log.error("lgkde: %s", problem)
     return 1 if outcome.failed else 2 if outcome.refused else 0

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from lgkde.detector import LGKDE
@@ -14,18 +13,14 @@ from lgkde.fdr import Discoveries
 from lgkde.graphs import Graphs, concatenate
 from lgkde.report import plots
 from lgkde.report.cases import cases
+from lgkde.report.kinds import CANDIDATES, COLUMNS, DRAWN, SCORE, TOTALS, by_kind, leading, weighed
 from lgkde.report.page import write_page
 
 ROWS = 2000  # graphs in the table
 LISTED_KINDS = 300
-DRAWN = 8  # the gravest kinds, and as many of the most abnormal others
-CANDIDATES = 5 * DRAWN  # likewise, while the drop's gravest kinds are not known yet
 MOST_KINDS = 50_000
 REASONS = 20
 LONGEST = 400  # characters in a cell
-SCORE = "anomaly_score"
-TOTALS = ["graphs", "gravity"]
-COLUMNS = ["graph_id", SCORE, "p_value", "is_anomaly", "unseen_labels", "explanation", "kind"]
 
 
 class DropReport:
@@ -48,9 +43,9 @@ class DropReport:
         self.counts.update(scored=len(scored), flagged=len(flagged), rejected=int((~sound).sum()), unseen=unseen)
         self._bins += self.axis.bins(scored[SCORE].to_numpy())
         self._rows = pd.concat([self._rows, scored.nlargest(ROWS, SCORE)]).nlargest(ROWS, SCORE)
-        self._kinds = _by_kind(pd.concat([self._kinds, _weighed(flagged, self.detector.threshold_)]))
+        self._kinds = by_kind(pd.concat([self._kinds, weighed(flagged, self.detector.threshold_)]))
         if len(self._kinds) > MOST_KINDS:
-            self._kinds = _leading(self._kinds, MOST_KINDS // 2)
+            self._kinds = leading(self._kinds, MOST_KINDS // 2)
             self.counts["forgotten"] = 1
         for reason, graph_id in scores.loc[~sound, ["reason", "graph_id"]].itertuples(index=False):
             if reason not in self._rejections and len(self._rejections) >= REASONS:
@@ -62,7 +57,7 @@ class DropReport:
         """Keep what `choose_examples` returned for a shard, as long as it may yet be drawn."""
         if len(graphs):
             joined, graphs = pd.concat([self._examples, examples]), concatenate([*self._graphs, graphs])
-            self._examples = _leading(_by_kind(joined.assign(position=range(len(joined)))), CANDIDATES)
+            self._examples = leading(by_kind(joined.assign(position=range(len(joined)))), CANDIDATES)
             self._graphs = [graphs[self._examples["position"].to_numpy()]]
 
     def write(self, path: str | Path, name: str, record: Mapping[str, Any], fdr: Discoveries | None = None) -> None:
@@ -70,7 +65,7 @@ class DropReport:
         kinds, shown = self._kinds, []
         if len(self._examples) and len(kinds):
             examples = self._examples.assign(position=range(len(self._examples)))
-            drawn = _leading(examples.drop(columns=TOTALS).merge(kinds[["kind", *TOTALS]]), DRAWN)
+            drawn = leading(examples.drop(columns=TOTALS).merge(kinds[["kind", *TOTALS]]), DRAWN)
             graphs = self.detector.conform(self._graphs[0][drawn["position"].to_numpy()])
             shown = [row | case for row, case in zip(_records(drawn), cases(self.detector, graphs), strict=True)]
         calibration = self.detector.calibration_
@@ -85,35 +80,11 @@ class DropReport:
             calibration=calibration,
             plot=plots.scores(calibration, self._bins) if self._bins else "",
             kind_count=len(kinds),
-            kinds=_records(_leading(kinds, LISTED_KINDS // 2)) if len(kinds) else [],
+            kinds=_records(leading(kinds, LISTED_KINDS // 2)) if len(kinds) else [],
             cases=shown,
             rows=_records(self._rows),
             rejections=self._rejections,
         )
-
-
-def choose_examples(graphs: Graphs, scores: pd.DataFrame, threshold: float) -> tuple[Graphs, pd.DataFrame]:
-    """Return the most abnormal graph of each leading kind in a shard, with its row and its kind's totals."""
-    rows = _weighed(scores[COLUMNS], threshold).assign(position=np.arange(len(scores)))
-    examples = _leading(_by_kind(rows[rows["kind"] != ""]), CANDIDATES).astype({"is_anomaly": bool})
-    return graphs[examples["position"].to_numpy()], examples
-
-
-def _weighed(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
-    """Squares let one gross anomaly outweigh the many false alarms that only just pass the threshold."""
-    return rows.assign(graphs=1, gravity=(rows[SCORE] - threshold) ** 2)
-
-
-def _by_kind(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keep each kind's most abnormal row, with the kind's totals."""
-    rows = rows.sort_values(SCORE, ascending=False, kind="stable", ignore_index=True)
-    return rows.assign(**rows.groupby("kind")[TOTALS].transform("sum")).drop_duplicates("kind")
-
-
-def _leading(kinds: pd.DataFrame, most: int) -> pd.DataFrame:
-    """Keep the `most` gravest kinds and as many of the most abnormal others, the gravest first."""
-    kinds = kinds.sort_values("gravity", ascending=False, kind="stable", ignore_index=True)
-    return kinds.loc[kinds.index[:most].union(kinds[most:].nlargest(most, SCORE).index)].reset_index(drop=True)
 
 
 def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:

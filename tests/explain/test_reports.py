@@ -13,6 +13,7 @@ from lgkde import LGKDE, read_graphs
 from lgkde.cli import main
 from lgkde.drops import score_drop
 from lgkde.report import drop as drop_report
+from lgkde.report.kinds import DRAWN, choose_examples
 from lgkde.report.training import write_training_report
 from lgkde.scores import read_scores
 from tests.explain import samples
@@ -189,10 +190,10 @@ def test_many_shards_give_exact_counts_and_a_bounded_page(log_model, log_drop, t
         own = scores.assign(
             kind=scores["kind"].mask(flagged & (np.arange(260) >= 250), f"k{shard}-" + scores["graph_id"])
         )
-        report.add_examples(*drop_report.choose_examples(graphs, own, log_model.threshold_))
+        report.add_examples(*choose_examples(graphs, own, log_model.threshold_))
         report.add(own)
     report.write(tmp_path / "report.html", "drop", {"drift": {"verdict": "stable", "tests": {}}})
     page = (tmp_path / "report.html").read_text()
     assert "The 2,000 most abnormal of 7,800" in page and page.count("600 graphs") == 2
-    assert page.count('class="card case"') == 2 * drop_report.DRAWN
+    assert page.count('class="card case"') == 2 * DRAWN
     assert page.count("<tr>") <= drop_report.ROWS + drop_report.LISTED_KINDS + 2

@@ -86,5 +86,10 @@ def record(root, name):
     return json.loads(path.with_suffix(".json").read_text())
 
 
+def drawn(scores):
+    """The part of a result's report that draws its anomalies."""
+    return scores.with_suffix(".html").read_text().partition("The main kinds, drawn")[2].partition("<h2>Graphs")[0]
+
+
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())

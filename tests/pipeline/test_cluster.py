@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from lgkde.cli import main
-from tests.pipeline.support import finish, register_twin, score_files, start, wait_for, write_graphs
+from tests.pipeline.support import drawn, finish, register_twin, score_files, start, wait_for, write_graphs
 
 distributed = pytest.importorskip("distributed")
 SHARD_ROWS = 20_000
@@ -42,11 +42,14 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_pass_s_results(root, lgkde,
         done = finish(scorer)
         assert done.returncode == 2 and "wrong.csv was set aside" in done.stderr, done.stderr
         assert [path.read_bytes() for path in score_files(root)] == [path.read_bytes() for path in score_files(local)]
+        assert len(list(root.glob("data/scores/*.html"))) == 2
+        assert "large-clique-" in drawn(score_files(root, "large")[0])
 
         register_twin(root)
         with distributed.get_task_stream(dask) as stream:
             lgkde("backfill", "small.csv", "--version", 2, *setting)
         assert len(stream.data) == 1 and len({path.read_bytes() for path in score_files(root, "small")}) == 1
+        assert len(list(root.glob("data/scores/small*.html"))) == 2
 
         def models_loaded():
             from lgkde_flows.scoring import load_model

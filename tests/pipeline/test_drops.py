@@ -20,7 +20,7 @@ def test_a_drop_gets_the_library_s_scores_and_a_record(root, lgkde, monkeypatch)
     write_graphs(drop, 200, cliques=3, seed=1)
     drop.write_text(drop.read_text() + "=torn,1,\n")
     detector = LGKDE.load(registry.model_file(root, "champion"))
-    expected, digest = detector.score(drop), hashlib.sha256(drop.read_bytes()).hexdigest()
+    expected, digest = detector.score(drop, explain=True), hashlib.sha256(drop.read_bytes()).hexdigest()
     lgkde("drops")
 
     scores, found = read_scores(score_files(root)[0]), record(root, "today")
@@ -49,6 +49,7 @@ def test_drift_and_flags_reach_the_webhook_and_mlflow_even_after_an_outage(root,
     lgkde("drops")
     events = [(event["event"], event["details"]["drop"]["name"]) for event in webhook.events]
     assert {("flags", "faults.csv"), ("drift", "<moved>.csv"), ("rejections", "empty.csv")} <= set(events)
+    assert [name for event, name in events if event == "anomalies"] == ["faults.csv"]
     assert len(events) == len(set(events)) and not any("<" in event["text"] for event in webhook.events)
     client = registry.client(Workspace(root))
     (run,) = client.search_runs([client.get_experiment_by_name("lgkde-drops").experiment_id])
@@ -98,10 +99,11 @@ def test_backfill_gc_and_a_dvc_remote(root, lgkde, tmp_path):
 
     assert "Deleted 0 drops" in lgkde("gc").stdout
     lgkde("gc", "--set", "drops.retention_days=0", "--dry-run")
-    assert cached("june") and len(score_files(root)) == 4
+    assert cached("june") and len(score_files(root)) == len(list(root.glob("mlruns/lgkde-drops/**/*.html"))) == 4
     shutil.copyfile(old, tmp_path / "forwarded.csv")
     lgkde("gc", "--set", "drops.retention_days=0")
     assert not score_files(root) and names_in(root / "data/archive") == []
+    assert not [*root.glob("data/scores/*.html"), *root.glob("mlruns/lgkde-drops/**/*.html")]
     assert not cached("june") and cached("same-as-training")
     assert json.loads(lgkde("lineage", tmp_path / "forwarded.csv", "--json").stdout)["scores"]["drop"]["name"] == "may"
     (root / "data/drops/june.csv").write_bytes(content)

@@ -10,8 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from lgkde import LGKDE, InputError, read_graphs
 from lgkde.calibration import Calibration
-from lgkde_flows import drift, gate, roles
-from lgkde_flows.params import Drift, Gate
+from lgkde.drift import DriftCheck
+from lgkde_flows import gate, roles
+from lgkde_flows.params import Gate
 from tests.pipeline.support import ring_edges
 
 
@@ -76,6 +77,8 @@ def test_the_gate_passes_a_twin_refuses_a_noisy_one_and_holds_what_it_cannot_jud
     [
         (100_000, 0, 0, "stable"),
         (500, 0, 0.25, "anomalies"),
+        (200, 0, 0.04, "anomalies"),
+        (500, -1, 0, "stable"),
         (500, 1, 0, "drift"),
         (500, 50, 0, "drift"),
         (5, 50, 0, "too few graphs"),
@@ -89,5 +92,6 @@ def test_drift_copes_with_ties_that_rounding_has_broken(count, shift, anomalies,
 
     calibration = Calibration(np.sort(scores(300)), np.full(300, 9), np.full(300, 9), 0.05)
     p_values = calibration.p_values(scores(count) + 1e-5 + shift + 50 * (rng.random(count) < anomalies))
-    scored = pd.DataFrame({"p_value": p_values, "is_anomaly": p_values <= 0.05, "nodes": 9, "edges": 9})
-    assert drift.assess(scored, calibration, Drift())["verdict"] == verdict
+    check = DriftCheck(calibration)
+    check.add(pd.DataFrame({"p_value": p_values, "nodes": 9, "edges": 9}))
+    assert check.assess()["verdict"] == verdict
