@@ -1,5 +1,6 @@
 """What a model uses of its graphs: decided once from the training data, then imposed on every later drop."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from lgkde.readers import inference, names
 from lgkde.readers.choosing import check_named_columns, choose, optional_categories
 from lgkde.readers.fields import MISSING, NODE_NAMES, Vocabulary, checked_names, fetch, lacking, rows_of, source_name
 from lgkde.readers.options import Options
+
+log = logging.getLogger(__name__)
 
 _VERSION = 1
 _ORDERED = ("node_categories", "edge_categories", "node_attributes", "edge_attributes", "sizes")
@@ -95,6 +98,7 @@ class Schema:
             tables[kind] = pd.DataFrame(columns, table.index, copy=False) if columns or table.shape[1] else table
         if missing:
             raise InputError(f"the data lacks what the model was trained on: {listing(missing, 8)}")
+        self._mention_unused(graphs)
         return replace(
             graphs,
             nodes=tables["node"],
@@ -103,6 +107,22 @@ class Schema:
             directed=self.directed,
             options=self.options | graphs.options,
             ignored=graphs.ignored | self._left_out,
+        )
+
+    def widened(self, graphs: Graphs) -> "Schema":
+        """Return this schema with the labels of these conformed graphs in its vocabularies, and no new field."""
+        graphs = graphs[graphs.sound]
+
+        def grown(table: pd.DataFrame, categories: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+            return {
+                name: tuple(sorted({*words, *inference.used_values(table[name].array)}))
+                for name, words in categories.items()
+            }
+
+        return replace(
+            self,
+            node_categories=grown(graphs.nodes, self.node_categories),
+            edge_categories=grown(graphs.edges, self.edge_categories),
         )
 
     def describe(self) -> str:
@@ -142,6 +162,19 @@ class Schema:
     def _fields(self, kind: str) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[float, float]]]:
         return getattr(self, f"{kind}_categories"), getattr(self, f"{kind}_attributes")
 
+    def _mention_unused(self, graphs: Graphs) -> None:
+        """Warn, once for each, of columns that training did not have."""
+        columns = (name for table in (graphs.nodes, graphs.edges) if len(table) for name in table)
+        if unused := [name for name in columns if names.letters(name) not in self._accounted_for]:
+            self._accounted_for.update(map(names.letters, unused))
+            log.warning("Ignored what the model was not trained on: %s", listing(unused))
+
+    @cached_property
+    def _accounted_for(self) -> set[str]:
+        fields = (name for kind in ("node", "edge") for group in self._fields(kind) for name in group)
+        sources = (name for moves in self.sources.values() for source in moves.values() for name in source)
+        return set(map(names.letters, (*fields, *sources, *self.ignored, *[WEIGHT] * self.weighted)))
+
     @cached_property
     def _left_out(self) -> dict[str, str]:
         """The input's columns that conformed graphs no longer have."""
@@ -149,7 +182,7 @@ class Schema:
         return self.ignored | {source[0]: f"used as {name}" for name, source in moves if source != [NODE_NAMES]}
 
     @cached_property
-    def _vocabularies(self) -> dict[tuple[str, str], "Vocabulary"]:
+    def _vocabularies(self) -> dict[tuple[str, str], Vocabulary]:
         kinds = ("node", "edge")
         return {(kind, name): Vocabulary(words) for kind in kinds for name, words in self._fields(kind)[0].items()}
 

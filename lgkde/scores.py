@@ -56,7 +56,8 @@ def _unseen_labels(graphs: Graphs, schema: Schema) -> NDArray[np.object_]:
                 for graph, code in zip(*(part.tolist() for part in np.divmod(pairs, len(texts))), strict=True):
                     names.setdefault(graph, []).append(texts[code])
     unseen = np.full(len(graphs), "", object)
-    unseen[list(names)] = ["; ".join(found) for found in names.values()]
+    unseen[list(names)] = ["; ".join(dict.fromkeys(found)) for found in names.values()]
+    unseen[~graphs.sound] = ""
     return unseen
 
 

@@ -1,12 +1,17 @@
 """The `lgkde` command. Each module here adds its commands, and imports what they need only when they run."""
 
 import argparse
+import errno
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
 from lgkde.cli import detector, explain, reading, workspace
 from lgkde.errors import InputError
+
+_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+_WRONG_PATH_CODES = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,17 +26,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     try:
-        return args.run(args) or 0
-    except (
-        InputError,
-        FileNotFoundError,
-        FileExistsError,
-        IsADirectoryError,
-        NotADirectoryError,
-        PermissionError,
-    ) as error:
-        print(f"lgkde: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("lgkde: interrupted", file=sys.stderr)
+        status = args.run(args) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, such as `head`, has had enough; Python would flush again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except InputError as error:
+        return _fail(error, 2)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error
+        return _fail(message, 2 if isinstance(error, _WRONG_PATH) or error.errno in _WRONG_PATH_CODES else 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 1)
+
+
+def _fail(message: object, status: int) -> int:
+    print(f"lgkde: {message}", file=sys.stderr)
+    return status

@@ -8,6 +8,7 @@ from pathlib import Path
 from lgkde.cli.arguments import add_model, add_normal_classes, add_overrides, load_model, overrides
 from lgkde.cli.reading import add_read_options, read_options
 from lgkde.errors import InputError, listing
+from lgkde.files import check_writable
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,8 @@ MEASURES = {
 def add_commands(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("train", help="fit and calibrate a model on normal graphs")
     parser.add_argument("data", metavar="DATA", help=DATA)
-    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report of the training")
+    parser.add_argument("--out", type=_path, required=True, metavar="MODEL", help="the model file to write")
+    parser.add_argument("--report", type=_path, metavar="FILE", help="also write an HTML report of the training")
     add_normal_classes(parser)
     parser.add_argument("--anomalies", metavar="DATA", help="a few graphs confirmed as abnormal")
     parser.add_argument("--false-alarms", metavar="DATA", help="flagged graphs confirmed as normal")
@@ -36,8 +37,8 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("score", help="write one row per graph: its score and flag")
     add_model(parser)
     parser.add_argument("data", metavar="DATA", help=DATA)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .csv or .parquet file")
-    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report of the anomalies")
+    parser.add_argument("--out", type=_path, required=True, metavar="FILE", help="a .csv or .parquet file")
+    parser.add_argument("--report", type=_path, metavar="FILE", help="also write an HTML report of the anomalies")
     parser.add_argument("--fdr", type=float, metavar="RATE", help="flag by false discovery rate, such as 0.1")
     add_read_options(parser)
     parser.set_defaults(run=score)
@@ -46,7 +47,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     add_model(parser)
     parser.add_argument("data", metavar="DATA", help=DATA)
     parser.add_argument("--normal-label", action="append", required=True, metavar="L", help="a class that is normal")
-    parser.add_argument("--labels", type=Path, metavar="FILE", help="a graph_id,label table, if DATA has no classes")
+    parser.add_argument("--labels", type=_path, metavar="FILE", help="a graph_id,label table, if DATA has no classes")
     parser.add_argument("--json", action="store_true", help="print JSON, with shares from 0 to 1")
     add_read_options(parser)
     parser.set_defaults(run=evaluate)
@@ -124,13 +125,24 @@ def evaluate(args: argparse.Namespace) -> None:
         print(f"{title}: " + (f"undefined (no {absent} graphs)" if result[key] is None else f"{result[key]:.4f}"))
 
 
+def _path(text: str) -> Path:
+    """The shell leaves the ~ of --out=~/scores.csv as it is."""
+    return Path(text).expanduser()
+
+
 def _check_outputs(args: argparse.Namespace, *inputs: str | None) -> None:
     if args.report and args.report.resolve() == args.out.resolve():
         raise InputError(f"--out and --report both name {args.out}: name two files")
     for option, output in (("--out", args.out), ("--report", args.report)):
-        if not output or not output.exists():
-            continue
-        if output.is_dir():
-            raise InputError(f"{option} {output} is a folder: name a file")
-        if any(path and Path(path).exists() and output.samefile(path) for path in inputs):
-            raise InputError(f"{option} {output} would overwrite an input: name another file")
+        if output:
+            check_writable(output)
+            if any(path and _overwrites(output, _path(path)) for path in inputs):
+                raise InputError(f"{option} {output} would overwrite an input: name another file")
+
+
+def _overwrites(output: Path, source: Path) -> bool:
+    """Whether the output is the source, or a file in its folder other than an earlier model or report."""
+    if not (output.exists() and source.exists()):
+        return False
+    inside = source.resolve() in output.parent.resolve().joinpath(output.name).parents
+    return output.samefile(source) or (inside and output.suffix not in (".lgkde", ".html"))

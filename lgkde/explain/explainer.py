@@ -1,6 +1,7 @@
 """Explain scores, in full for single graphs and in a line for each flagged row."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,8 @@ from lgkde.graphs import Graphs
 from lgkde.model.batch import Batch
 from lgkde.model.density import Assessment, chunks
 from lgkde.model_file import Learned
+
+log = logging.getLogger(__name__)
 
 NEAREST = 5
 FINDINGS, SHORT_FINDINGS, SHORT_STATEMENTS = 12, 6, 2
@@ -197,6 +200,8 @@ def find_graph(shards: Iterator[Graphs], graph_id: object) -> Graphs:
                 return shard
             raise InputError(f"there are several graphs: name the one to explain, such as {listing(shard.ids[:3])}")
         if len(matches := np.flatnonzero(shard.ids == str(graph_id))):
+            if len(matches) > 1:
+                log.warning("Several graphs have the id %s: this is the first", graph_id)
             return shard[matches[:1]]
         examples = examples or shard.ids[:3].tolist()
     raise InputError(f"no graph has the id {str(graph_id)!r}; the first ids are {listing(examples)}")

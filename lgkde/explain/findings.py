@@ -224,7 +224,7 @@ def statements(findings: list[Finding]) -> list[str]:
             texts.append(f"{listing(f.subject for f in others)} and {last.subject}{plural}")
         else:
             texts.append(last.text)
-    return texts
+    return list(dict.fromkeys(texts))
 
 
 def _nearly_all(some: float, total: float) -> str:

@@ -13,6 +13,7 @@ from lgkde.explain.parts import Integers, Parts, label_name
 
 RADIX = 2**17  # a key packs up to three category codes and a flag, and stays exact as a float64
 LABELS, LINKS = "label", "link"
+ANY_EDGE = "an edge"  # the only kind of link where nothing has a label
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def link_name(parts: Parts, key: int) -> str:
     if loop:
         name = f"a loop on {label_name(one) or 'a node'}"
     else:
-        name = f"{one}{' → ' if parts.schema.directed else '–'}{other}" if one else "an edge"
+        name = f"{one}{' → ' if parts.schema.directed else '–'}{other}" if one else ANY_EDGE
         name = f"the link {name}" if label_name(one) != one else name
     return name + (f" ({label_name(parts.edge_words[label])})" if parts.edge_words[label] else "")
 
@@ -95,6 +96,10 @@ def measures(parts: Parts, events: bool) -> Iterator[Measure]:
     def link_says(edge: int, value: float | None) -> str:
         if events:
             return f"{label(parts.target[edge])} follows {label(parts.source[edge])}" + _times(value)
+        if value is not None and link(edge) == ANY_EDGE:
+            if schema.weighted:
+                return f"the edges have a total weight of {number(value)}"
+            return counted(value, "edge{}, counting repeats" if schema.directed else "edge{}")
         if schema.weighted and value is not None:
             return f"{link(edge)} has a total weight of {number(value)}"
         return f"{link(edge)} occurs" + _times(value)

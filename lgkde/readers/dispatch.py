@@ -2,11 +2,10 @@
 
 import logging
 import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,9 +17,9 @@ from lgkde.errors import InputError, listing
 from lgkde.graphs import Graphs
 from lgkde.readers import jsonfiles, molecules, tabular, traces, tu
 from lgkde.readers.files import File, list_files
+from lgkde.readers.objects import read_objects
 from lgkde.readers.options import Options, checked
-from lgkde.readers.pyg import read_pyg
-from lgkde.readers.records import Record, from_networkx, read_records
+from lgkde.readers.records import Record, read_records
 from lgkde.readers.tables import Table, frame_table, json_table, open_table
 
 log = logging.getLogger(__name__)
@@ -68,37 +67,7 @@ def _read_source(source: Any, options: Options, shard_rows: int | None) -> Itera
         if len(source):
             yield from _read_tables([frame_table(source)], options, shard_rows)
     else:
-        yield from _read_objects(source, options, shard_rows)
-
-
-def _read_objects(source: Any, options: Options, shard_rows: int | None) -> Iterator[Graphs]:
-    if _is(source, "torch_geometric.data", "Batch"):
-        source = source.to_data_list()
-    elif _is(source, "torch_geometric.data", "Dataset"):
-        source = map(source.__getitem__, range(len(source)))
-    elif _library(source) or not isinstance(source, Iterable) or isinstance(source, dict | bytes):
-        source = [source]
-    for library, items in groupby(source, _library):
-        if library == "pyg":
-            yield from read_pyg(items, options)
-        elif library:
-            yield from read_records(map(from_networkx, items), "the input", options, shard_rows)
-        else:
-            raise InputError(
-                f"cannot read graphs from {type(next(items)).__name__}: "
-                "give a path, a DataFrame, networkx graphs, PyG Data or a PyG dataset"
-            )
-
-
-def _library(item: Any) -> str | None:
-    return (
-        "networkx" if _is(item, "networkx", "Graph") else "pyg" if _is(item, "torch_geometric.data", "Data") else None
-    )
-
-
-def _is(item: Any, module: str, name: str) -> bool:
-    """Test an object's class without importing a library that the user has not."""
-    return module in sys.modules and isinstance(item, getattr(sys.modules[module], name))
+        yield from read_objects(source, options, shard_rows)
 
 
 def _read_files(files: list[File], where: str, options: Options, shard_rows: int | None) -> Iterator[Graphs]:

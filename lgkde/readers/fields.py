@@ -61,7 +61,8 @@ def fetch(graphs: Graphs, table: pd.DataFrame, name: str, source: list[str] | No
     elif source and len(source) > 1:
         if all(column in table for column in source):
             block = np.stack([inference.to_numbers(table[column].array) for column in source])
-            hot = np.select([np.isnan(block).any(axis=0), block.any(axis=0)], [-1, block.argmax(axis=0)], len(source))
+            one_hot = (np.count_nonzero(block, axis=0) == 1) & (block.max(axis=0) == 1)
+            hot = np.select([np.isnan(block).any(axis=0), one_hot], [-1, block.argmax(axis=0)], len(source))
             words = pd.Index([*map(str, range(len(source))), "(other)"], object)
             return pd.Categorical.from_codes(hot, words, validate=False)
     elif source and (found := names.among(table, source)):

@@ -18,10 +18,14 @@ MOST_NAMES = 1_000  # the most node names that may serve as labels
 
 _TIME_NAME = re.compile(
     r"(^|_)(timestamp|ts|date|datetime|epoch|unix|unixtime)(_|$)|_at$|^(created|updated|first_seen|last_seen)$"
-    r"|^((start|end|event|begin|finish)_?)?time$"
+    r"|^((start|end|event|begin|finish)_?)?time$|^(year|quarter|month|week|day)(_?(of_)?(year|month))?$"
 )
 _ID_NAME = re.compile(
     r"(^|_)(id|uuid|guid|idx)$|^(index|key|seq|sequence|rowid|(row|line)(_?(no|num|number))?)$|^unnamed|^index_level"
+)
+_SERIAL_NAME = re.compile(  # an id where it holds whole numbers; as text, it may be a kind of account
+    r"(^|_)(account|acct|reference|ref)$"
+    r"|(^|_)(account|acct|card|customer|invoice|order|phone|reference|ref|serial|transaction|txn?)_?(no|nr|number)$"
 )
 
 
@@ -67,6 +71,8 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
     numbers = numbers[known]
     low, high = numbers.min(), numbers.max()
     whole = bool((numbers == np.round(numbers)).all())
+    if whole and _SERIAL_NAME.search(name):
+        return "an id"
     if any(1.1e9 * unit < low and high < min(2.5e9 * unit, 1.5 * low) for unit in (1, 1e3, 1e6, 1e9)):
         return "a time"
     if whole and any(19_900_101 * unit <= low and high < 21_000_000 * unit for unit in (1, 1e6)):

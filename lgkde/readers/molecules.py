@@ -60,6 +60,7 @@ def read_smi(file: File, options: Options) -> Iterator[Record]:
     for _, line in file.lines():
         if not line.strip() or line.startswith("#"):
             continue
+        line = re.sub(r"^(\S+) \|[^|]*\|", r"\1", line)  # CXSMILES adds coordinates and stereo groups before the name
         cells = line.split("\t") if "\t" in line else line.split(None, -1 if first and _is_header(line) else len(keys))
         text, *cells = map(str.strip, cells)
         if first and _is_header(text):
@@ -83,6 +84,17 @@ def read_sdf(file: File, options: Options) -> Iterator[Record]:
             limits.check(len(lines), 100 * limits.ATOMS, f"{file.name}, line {number}", "lines in one molecule")
     if any(map(str.strip, lines)):
         yield _from_mol_block(lines, options)
+
+
+def from_object(item: Any) -> Record:
+    """Read SMILES text or an RDKit molecule. Anything else is a gap, such as RDKit's None for an invalid molecule."""
+    if isinstance(item, str):
+        return _from_smiles(item.strip(), {})
+    if not hasattr(item, "GetAtoms"):
+        return Record(reason=f"it is {item}")
+    kit, about = _toolkit(), {"id": item.GetProp("_Name")} if item.HasProp("_Name") else {}
+    with kit.quiet():
+        return kit.record(kit.chem.Mol(item), about, "invalid molecule")  # a copy, as standardising changes it
 
 
 def _is_header(line: str) -> bool:

@@ -10,8 +10,10 @@ from lgkde.readers.options import Options, flag
 # role -> its names, best first. The option `ROLE_column` comes before them all.
 ROLES = {
     "graph": "graph_id graph gid graph_name trace_id session_id session case_id case case_concept_name block_id",
-    "source": "source src from source_id source_node src_id from_id from_node",
-    "target": "target dst to target_id target_node dst_id to_id to_node destination dest",
+    "source": "source src from source_id source_node src_id from_id from_node "
+    "from_account source_account from_address sender sender_id",
+    "target": "target dst to target_id target_node dst_id to_id to_node destination dest "
+    "to_account target_account destination_account to_address receiver receiver_id recipient",
     "node": "node_id node",
     "event": "event event_type event_name activity concept_name event_id",
     "time": "timestamp time ts datetime event_time time_timestamp timestamp_ms start_time created_at date",
@@ -32,8 +34,8 @@ def standard(name: str) -> str:
 
 def among(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
     """Return the column that has the first of the wanted names, whatever its case and punctuation."""
-    present = {_letters(column): column for column in columns}
-    return next((present[name] for name in map(_letters, wanted) if name in present), None)
+    present = {letters(column): column for column in columns}
+    return next((present[name] for name in map(letters, wanted) if name in present), None)
 
 
 def named(options: Options) -> set[str]:
@@ -65,5 +67,6 @@ def require(columns: Collection[str], role: str, options: Options, where: str, a
 
 
 @lru_cache(maxsize=4096)
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
+    """Return what is left of a name without its case and punctuation."""
     return standard(name).replace("_", "")

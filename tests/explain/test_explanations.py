@@ -163,3 +163,19 @@ def test_the_command(log_model, log_drop, tmp_path, capsys):
     assert main([*command, "crash-3"]) == 0
     assert re.match(r"Graph crash-3 is flagged.*crash follows read.*read → crash", capsys.readouterr().out, re.DOTALL)
     assert main([*command, "crash-99"]) == 2
+
+
+def test_unlabelled_edges_are_counted_once():
+    model = LGKDE(epochs=0).fit([nx.cycle_graph(6 + number % 5) for number in range(50)])
+    said = model.explain(nx.complete_graph(30))["statements"]
+    assert len([text for text in said if "435" in text]) == 1
+
+
+def test_a_rejected_graph_has_no_unseen_labels(log_model):
+    graph = nx.path_graph(3, nx.DiGraph)
+    labelled = graph.copy()
+    nx.set_node_attributes(labelled, "new", "label")
+    nx.set_edge_attributes(labelled, 1.0, "weight")
+    nx.set_edge_attributes(labelled, 1.0, "gap")
+    scores = log_model.score([labelled, graph])
+    assert scores[["status", "unseen_labels"]].to_numpy().tolist() == [["scored", "new"], ["rejected", ""]]

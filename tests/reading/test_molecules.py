@@ -27,6 +27,7 @@ def same(one, other):
         ("m.csv", "id,smiles\na,CCO\nb,C1CC\nc,\nd,c1ccccc1\n"),
         ("m.tsv", "Structure\tCompound ID\nCCO\ta\nC1CC\tb\n\tc\n\t\nc1ccccc1\td\n"),
         ("m.smi", "CCO a\nC1CC b\n\tc\n\nc1ccccc1\td"),
+        ("m.smi", "CCO |&1:1| a\nC1CC b\n\tc\nc1ccccc1 |c:0,2|\td"),
         ("m.smi", "SMILES Name\nCCO a\nC1CC b\n\tc\nc1ccccc1 d\n"),
     ],
 )

@@ -170,3 +170,33 @@ def test_names_and_labels_stand_in_for_each_other_but_numbers_do_not():
         assert schema.conform(read_graphs(drop[:1])).nodes["label"].tolist() == ["web", "db"]
         with pytest.raises(InputError, match=r"lacks .* node label"):
             schema.conform(read_graphs(edge_table()))
+
+
+def test_account_numbers_are_neither_labels_nor_attributes():
+    numbers = RNG.integers(10**7, 10**8, (4, ROWS))
+    table = pd.DataFrame(dict(zip(["From Account", "To Account", "account_no", "reference"], numbers, strict=True)))
+    schema = Schema.infer(read_graphs(table.assign(graph_id=np.arange(ROWS) // 3, amount=RNG.lognormal(size=ROWS))))
+    assert (list(schema.edge_attributes), schema.node_categories) == (["amount"], {})
+    assert schema.ignored == {"account_no": "an id", "reference": "an id"}
+
+
+def test_a_field_that_training_lacked_is_mentioned_once(monkeypatch):
+    warned = []
+    monkeypatch.setattr("lgkde.schema.log.warning", lambda _, fields: warned.append(fields))
+    schema = Schema.infer(read_graphs(edge_table(unit_cost=0.5, timestamp=1)))
+    for _ in range(2):
+        schema.conform(read_graphs(edge_table(unitcost=0.5, timestamp=1, fee=2.5)))
+    assert warned == ["fee"]
+
+
+def test_a_widened_schema_gains_labels_but_no_fields():
+    schema = Schema.infer(read_graphs(edge_table(label="call")))
+    confirmed = schema.conform(read_graphs(edge_table(label="alarm", note="seen")))
+    wider = schema.widened(confirmed)
+    assert wider.edge_categories == {"label": ("alarm", "call")}
+    assert set(wider.conform(confirmed).edges["label"].array.codes) == {0}
+
+
+def test_parts_of_a_date_are_times_even_if_constant_in_training():
+    schema = Schema.infer(read_graphs(edge_table(Year=2024, month="Jan", day_of_month=3, calls_per_day=2.5)))
+    assert (list(schema.edge_attributes), schema.edge_categories) == (["calls_per_day"], {})
