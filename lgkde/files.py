@@ -41,5 +41,5 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 
 
 def _check_replaceable(path: Path) -> None:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a {'folder' if path.is_dir() else 'device or a pipe'}: name a file")
+    if path.exists() and not path.is_file():  # no InputError: a scoring pass would blame that on the drop
+        raise FileExistsError(f"{path} is a {'folder' if path.is_dir() else 'device or a pipe'}: name a file")

@@ -24,6 +24,7 @@ _NAMES = {
     "z": LABEL,
 }
 _ABOUT = ("y", "id", "graph_id", "name")
+_SPLITS = {"train_mask", "val_mask", "test_mask"}
 _BATCH = 5_000
 
 
@@ -43,8 +44,13 @@ def _assemble(batch: list[Any], options: Options) -> Graphs:
         ends = np.asarray(own.pop("edge_index", np.empty((2, 0))), np.int64)
         count = _node_count(own, ends)
         own.pop("num_nodes", None)
-        if "adj_t" in own:
-            shard.reasons[index] = "it has adj_t in place of edge_index"
+        for key in {"adj", "adj_t"} & own.keys():
+            del own[key]
+            if "edge_index" not in data:
+                shard.reasons[index] = f"it has {key} in place of edge_index"
+        for key in sorted(_SPLITS & own.keys()):
+            del own[key]
+            shard.ignored[key] = "marks a split"
         if not ends.size:
             ends = ends.reshape(2, 0)
         elif ends.ndim != 2 or len(ends) != 2:

@@ -54,3 +54,11 @@ def test_smiles_and_rdkit_molecules_are_read_as_a_file_is(tmp_path):
 def test_other_objects_are_refused_with_advice(source, message):
     with pytest.raises(InputError, match=message):
         read_graphs(source)
+
+
+def test_dense_adjacency_and_split_masks_are_never_attributes():
+    graphs = read_graphs(
+        [Data(x=torch.eye(3), adj=torch.ones(3, 3)), path(3).update({"train_mask": torch.ones(3) > 0})]
+    )
+    assert graphs.reasons.tolist() == ["it has adj in place of edge_index", ""]
+    assert (Schema.infer(graphs).node_attributes, graphs.ignored) == ({}, {"train_mask": "marks a split"})

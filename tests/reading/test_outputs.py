@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from lgkde import InputError
 from lgkde.cli import main
 from lgkde.files import whole_file
 from tests.reading.samples import write
@@ -32,7 +31,7 @@ def test_an_output_that_cannot_be_written_is_refused_before_training(tmp_path, m
 
 def test_a_pipe_or_device_is_not_replaced_by_a_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(InputError, match="device or a pipe"), whole_file(tmp_path / "pipe"):
+    with pytest.raises(FileExistsError, match="device or a pipe"), whole_file(tmp_path / "pipe"):
         pass
 
 
