@@ -1,7 +1,7 @@
 """The detector, as Python users call it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -84,15 +84,13 @@ class LGKDE:
 
     def _usable(self, source: Any, false_alarms: Any) -> tuple[Schema, Graphs, int]:
         """Return the schema, the sound graphs in that form, and how many false alarms stand first among them."""
-        graphs, trusted = read_graphs(source), 0
-        schema = Schema.infer(graphs)
-        if false_alarms is not None:
-            confirmed = _read_like(false_alarms, schema)
-            schema.conform(confirmed)  # refuses graphs that lack a field
-            graphs, trusted = concatenate([confirmed, graphs]), len(confirmed)
-            schema = replace(Schema.infer(graphs), options=schema.options)  # their labels join the vocabulary
+        graphs = read_graphs(source)
+        schema, trusted = Schema.infer(graphs), 0
         graphs = schema.conform(graphs)
-        return schema, sound_graphs(graphs, self.settings.max_rejected_share), int(graphs.sound[:trusted].sum())
+        if (confirmed := _confirmed(false_alarms, schema)) is not None:
+            schema, trusted = schema.widened(confirmed), int(confirmed.sound.sum())
+            graphs = schema.conform(concatenate([confirmed, graphs]))
+        return schema, sound_graphs(graphs, self.settings.max_rejected_share), trusted
 
     def _learn(self, schema: Schema, graphs: Graphs, trusted: int, anomalies: Any) -> Self:
         from lgkde.model.fitting import fit_model
@@ -100,8 +98,8 @@ class LGKDE:
         device = choose_device(self.settings.device)
         if len(graphs) < 2:
             raise InputError(f"learning needs at least 2 normal graphs, but there are {len(graphs)}")
-        if anomalies is not None:
-            anomalies = sound_graphs(schema.conform(_read_like(anomalies, schema)), self.settings.max_rejected_share)
+        if (anomalies := _confirmed(anomalies, schema)) is not None:
+            anomalies = sound_graphs(anomalies, self.settings.max_rejected_share)
             anomalies = anomalies[-self.settings.max_references :] if len(anomalies) else None
         fit = fit_model(graphs, trusted, anomalies, schema, self.settings, device)
         trimmed = graphs.ids[fit.trimmed].tolist()
@@ -218,7 +216,7 @@ class LGKDE:
     @classmethod
     def load(cls, path: str | PathLike[str], device: str = "auto") -> Self:
         detector = cls(device=device)
-        detector._learned, detector._calibration = read_model(Path(path), choose_device(device))
+        detector._learned, detector._calibration = read_model(Path(path).expanduser(), choose_device(device))
         return detector.set_params(**detector._learned.model.settings.to_dict() | {"device": device})
 
     # scikit-learn's habits
@@ -226,6 +224,11 @@ class LGKDE:
     @property
     def gamma_th(self) -> float:
         return self.settings.gamma_th
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {setting.name: getattr(self.settings, setting.name) for setting in fields(Settings)}
@@ -254,3 +257,10 @@ class LGKDE:
 def _read_like(source: Any, schema: Schema) -> Graphs:
     """Read graphs with the options that read the training data."""
     return source if isinstance(source, Graphs) else read_graphs(source, **schema.options)
+
+
+def _confirmed(source: Any, schema: Schema) -> Graphs | None:
+    """Read graphs that the user has reviewed, if there are any."""
+    if source is None or (isinstance(source, Sized) and not len(source)):
+        return None
+    return schema.conform(_read_like(source, schema))

@@ -1,5 +1,6 @@
 """A model as one safetensors file: tensors, plain JSON and Arrow tables, with a format version and no pickle."""
 
+import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,8 +70,9 @@ def write_model(path: str | Path, learned: Learned, calibration: Calibration | N
         "probe_scores": model.score(probes)[0].tolist(),
     }
     tensors = {f"{group}/{name}": t.cpu().contiguous() for group, part in groups.items() for name, t in part.items()}
+    text = json.dumps(facts)
     with whole_file(path) as partial:
-        partial.write_bytes(save(tensors, {"lgkde": json.dumps(facts)}))
+        partial.write_bytes(save(tensors, {"lgkde": text, "checksum": _checksum(text, tensors)}))
 
 
 def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibration | None]:
@@ -78,16 +80,21 @@ def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibra
         raise InputError(f"{path}: there is no such model file")
     try:
         with safe_open(path, "pt") as file:
-            facts = json.loads((file.metadata() or {})["lgkde"])
+            header = file.metadata() or {}
+            facts = json.loads(header["lgkde"])
             if facts["format"] > FORMAT:
                 raise InputError(
                     f"{path}: the model has format {facts['format']}, from a later release of lgkde; "
                     f"this release reads up to format {FORMAT}: upgrade lgkde"
                 )
-            groups: dict[str, dict[str, Tensor]] = {}
-            for key in file.keys():  # noqa: SIM118 (not a dict)
-                group, _, name = key.partition("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()  # and so off the file's mapping
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}  # and so off the file's mapping
+        if _checksum(header["lgkde"], tensors) != header["checksum"]:
+            raise ValueError("its checksum is wrong")
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = tensor
         learned, calibration = _assemble(facts, groups, device)
         scores = learned.model.score(learned.schema.conform(unpack(groups["probes"])))[0]
     except InputError:
@@ -96,10 +103,17 @@ def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibra
         raise InputError(f"{path}: the file is truncated, damaged or not an lgkde model ({error})") from error
     if not np.allclose(scores, facts["probe_scores"], PROBE_TOLERANCE, PROBE_TOLERANCE):
         raise InputError(
-            f"{path}: the model no longer gives the scores that it gave when it was saved, so the file is damaged "
-            "or this installation computes differently: restore the file, or train again"
+            f"{path}: the model no longer gives the scores that it gave when it was saved, so this installation "
+            "computes differently: score with the release that trained it, or train again"
         )
     return learned, calibration
+
+
+def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(facts.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _assemble(

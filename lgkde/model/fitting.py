@@ -15,7 +15,7 @@ from lgkde.model.density import CHUNK_COST, DensityModel, chunks, extreme, fill,
 from lgkde.model.devices import room
 from lgkde.model.encoding import Encoding
 from lgkde.model.gnn import ENCODERS
-from lgkde.model.kde import spreads, without_self
+from lgkde.model.kde import NEAREST, spreads, without_self
 from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import SHARED
 from lgkde.model.references import References, choose_references
@@ -61,7 +61,13 @@ def fit_model(
     if settings.trim:
         inside = model.trimming.fit(batch, views, copies) <= CLEAR
         kept = kept[inside.index_fill_(0, found.members[:trusted], True)]
-    if len(kept) < len(batch):
+    if trusted:
+        # A false alarm counts as often as a typical training graph, or it would stay rare where those repeat. It goes
+        # last, as the first references are set aside to stop training and to standardise.
+        count = int(found.members[:trusted].max()) + 1
+        copies[:count].clamp_(min=min(NEAREST, float(quantile(copies, copies, 0.5))))
+        kept = kept.roll(-count)
+    if trusted or len(kept) < len(batch):
         views = {name: values[batch.node_rows(kept)] for name, values in views.items()}
         batch, copies = batch[kept], copies[kept]
 

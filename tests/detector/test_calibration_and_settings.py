@@ -73,6 +73,7 @@ def test_asking_for_a_cuda_device_that_is_not_there():
 
 def test_scikit_learn_habits():
     from sklearn.base import clone
+    from sklearn.pipeline import make_pipeline
 
     detector = LGKDE(epochs=0, seed=3)
     assert detector.fit(rings(100)) is detector
@@ -81,5 +82,6 @@ def test_scikit_learn_habits():
     assert repr(copy) == "LGKDE(seed=3, epochs=0)"
     with pytest.raises(InputError, match="call fit"):
         copy.score(rings(1))
+    assert make_pipeline(copy).fit(rings(40)).predict(rings(2)).tolist() == [0, 0]
     strict = detector.threshold_
     assert detector.set_params(gamma_th=0.5).threshold_ < strict

@@ -24,10 +24,10 @@ def write_graphs(path, graphs, classes=None):
 
 def rewrite(path, change):
     with safe_open(path, "pt") as file:
-        facts = json.loads(file.metadata()["lgkde"])
-    tensors = load(path.read_bytes())
+        header = file.metadata()
+    facts, tensors = json.loads(header["lgkde"]), load(path.read_bytes())
     change(facts, tensors)
-    save_file(tensors, path, {"lgkde": json.dumps(facts)})
+    save_file(tensors, path, header | {"lgkde": json.dumps(facts)})
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -57,7 +57,7 @@ def test_a_new_process_scores_alike_and_loads_no_pipeline_tool(tmp_path, on_mole
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: save_file({"x": torch.ones(1)}, path), "not an lgkde model"),
         (lambda path: rewrite(path, lambda facts, _: facts.update(format=99)), "format 99, from a later release"),
-        (lambda path: rewrite(path, lambda _, tensors: tensors["model/references.vectors"].add_(1)), "no longer gives"),
+        (lambda path: rewrite(path, lambda _, tensors: tensors["calibration/scores"].zero_()), "damaged.*checksum"),
         (lambda path: path.unlink(), "no such model"),
     ],
 )
@@ -66,6 +66,13 @@ def test_a_bad_model_file_is_named_with_its_cause(tmp_path, on_rings, damage, me
     damage(tmp_path / "bad.lgkde")
     with pytest.raises(InputError, match=f"bad.lgkde.*{message}"):
         LGKDE.load(tmp_path / "bad.lgkde")
+
+
+def test_a_release_that_would_score_a_model_differently_refuses_it(tmp_path, on_molecules, monkeypatch):
+    on_molecules.save(tmp_path / "model")
+    monkeypatch.setattr("lgkde.model.views.SUBTREE_DEPTH", 2)
+    with pytest.raises(InputError, match="no longer gives the scores"):
+        LGKDE.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

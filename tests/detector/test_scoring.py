@@ -151,6 +151,20 @@ def test_confirmed_anomalies_raise_their_kind_and_false_alarms_lower_theirs():
     assert (forgiving.is_anomaly[0], forgiving.unseen_labels[0]) == (False, "")
 
 
+def test_a_false_alarm_is_forgiven_where_training_graphs_repeat():
+    detector = LGKDE(epochs=5).fit(rings(200), anomalies=[], false_alarms=[nx.path_graph(5)])
+    assert detector.predict([nx.path_graph(5), nx.star_graph(5)]).tolist() == [0, 1]
+
+
+def test_false_alarms_add_labels_but_no_field_or_direction():
+    odd = molecules(1)[0].to_directed()
+    odd.nodes[0]["label"] = "S"
+    nx.set_node_attributes(odd, 1.5, "mass")
+    schema = LGKDE(epochs=0).fit(molecules(50), false_alarms=[odd]).schema_
+    assert (schema.node_categories, schema.node_attributes) == ({"label": ("C", "N", "O", "S")}, {})
+    assert not schema.directed
+
+
 def test_log_density_follows_the_true_density_of_random_graphs():
     rng = np.random.default_rng(0)
     chances = rng.beta(2, 2, 400)
