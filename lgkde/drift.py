@@ -1,5 +1,6 @@
 """Compare a drop with the calibration graphs, to tell a few anomalies from a normal that has moved."""
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,15 @@ def chance_of_flags(flagged: int, graphs: int, gamma_th: float, held_out: int) -
     ways = -np.log(held_out + 1) - betaln(above + 1, held_out - above + 1)
     rest = graphs + 1 - flagged
     return float(np.exp(logsumexp(ways + betaln(above + flagged, held_out - above + rest) - betaln(flagged, rest))))
+
+
+def most_false_alarms(graphs: int, calibration: Calibration) -> int:
+    """Return the most flags among so many graphs that the default `alpha` still puts down to chance."""
+
+    def too_many(flagged: int) -> bool:
+        return chance_of_flags(flagged, graphs, calibration.gamma_th, len(calibration.scores)) < ALPHA / 2
+
+    return bisect_left(range(graphs + 1), True, key=too_many) - 1
 
 
 class DriftCheck:

@@ -111,7 +111,9 @@ def serve(args: argparse.Namespace) -> None:
     workspace = _open(args)
 
     def announce(about: dict[str, str]) -> None:
-        print(f"Prefect: {about['prefect']}\nMLflow: {about['mlflow']}\nDrops: {workspace.data / 'drops'}", flush=True)
+        print(f"Prefect: {about['prefect']}\nMLflow: {about['mlflow']}")
+        print(f"Drops: {workspace.data / 'drops'}, scored {_when(workspace.params.drops.schedule)}")
+        print(f"Retraining: {_when(workspace.params.retrain.schedule)}", flush=True)
 
     _flows("serve").serve(workspace, overrides(args), announce)
 
@@ -180,6 +182,12 @@ def stage(args: argparse.Namespace) -> int:
 
 def _flows(module: str) -> Any:
     return import_extra(f"lgkde_flows.{module}", "pipeline")
+
+
+def _when(schedule: float | str | None) -> str:
+    if isinstance(schedule, str):
+        return f'on the cron schedule "{schedule}" (UTC)'
+    return f"every {schedule:g} seconds" if schedule else "on request"
 
 
 def _open(args: argparse.Namespace) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lgkde.detector import LGKDE
+from lgkde.drift import most_false_alarms
 from lgkde.explain.explainer import SEPARATOR
 from lgkde.fdr import Discoveries
 from lgkde.graphs import Graphs, concatenate
@@ -78,6 +79,7 @@ class DropReport:
             fdr=fdr,
             counts=self.counts,
             calibration=calibration,
+            most_false_alarms=most_false_alarms(self.counts["scored"], calibration),
             plot=plots.scores(calibration, self._bins) if self._bins else "",
             kind_count=len(kinds),
             kinds=_records(leading(kinds, LISTED_KINDS // 2)) if len(kinds) else [],

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from lgkde.calibration import Calibration
-from lgkde.drift import DriftCheck, chance_of_flags
+from lgkde.drift import DriftCheck, chance_of_flags, most_false_alarms
 from lgkde.fdr import discover
 
 
@@ -48,6 +48,12 @@ def test_the_chance_of_flags_is_beta_binomial(flagged, graphs, held_out):
     rank = int(0.05 * (held_out + 1))
     expected = stats.betabinom.pmf(np.arange(flagged, graphs + 1), graphs, rank, held_out + 1 - rank).sum()
     assert chance_of_flags(flagged, graphs, 0.05, held_out) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("graphs", [0, 1, 500, 20_000])
+def test_the_most_false_alarms_allow_for_both_samples(graphs):
+    calibration = calibration_of(np.random.default_rng(0), 199)
+    assert most_false_alarms(graphs, calibration) == stats.betabinom.ppf(0.995, graphs, 10, 190)
 
 
 def test_drift_counted_in_pieces_has_the_exact_distance():

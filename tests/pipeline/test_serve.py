@@ -40,6 +40,7 @@ def test_serve_scores_on_schedule_replaces_a_dead_scorer_and_stops_cleanly(root,
     try:
         about = wait_for(lambda: server.poll() is not None or workspace.serving())
         assert about["prefect"] in server.stdout.readline() and about["mlflow"] in server.stdout.readline()
+        assert "scored every 2 seconds" in server.stdout.readline() and "0 0 29 2 *" in server.stdout.readline()
         lgkde("health")
         assert httpx.get(about["prefect"], follow_redirects=True).is_success
         models = httpx.get(f"{about['mlflow']}/api/2.0/mlflow/registered-models/search").json()["registered_models"]
