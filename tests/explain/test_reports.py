@@ -157,7 +157,7 @@ def test_a_report_overwrites_no_input_or_output(tmp_path, capsys):
     (data := tmp_path / "drop.csv").write_text("graph_id,event\n1,open\n")
     for report in (data, tmp_path / "out.csv", tmp_path):
         assert main(["score", "model", str(data), "--out", str(tmp_path / "out.csv"), "--report", str(report)]) == 2
-        assert "--report" in capsys.readouterr().err
+        assert ("is a folder" if report.is_dir() else "--report") in capsys.readouterr().err
     assert main(["score", "model", str(data), "--out", str(tmp_path / "out.csv"), "--fdr", "10"]) == 2
     assert "false discovery rate" in capsys.readouterr().err
 
