@@ -112,8 +112,10 @@ def describe(workspace: Workspace, record: Record) -> str:
         lines.append(f"most abnormal: {listing(record['most_abnormal'][:5])}")
     if record["fdr"]:
         lines.append(record["fdr"]["note"])
-    if drift["verdict"] == "stable" and counts["flagged"] and not record["fdr"]:
-        lines.append(f"false alarms alone could explain that many (gamma_th is {record['gamma_th']:g})")
+    if counts["flagged"] and not record["fdr"]:
+        lines.append(
+            f"about {record['gamma_th'] * counts['scored']:,.0f} false alarms are expected in a drop this size"
+        )
     if drift["verdict"] == "drift":
         lines.append(f"drift: normal may have moved ({', '.join(drift['moved'])})")
     if drift["verdict"] == "anomalies":
