@@ -113,9 +113,7 @@ def describe(workspace: Workspace, record: Record) -> str:
     if record["fdr"]:
         lines.append(record["fdr"]["note"])
     if counts["flagged"] and not record["fdr"]:
-        lines.append(
-            f"about {record['gamma_th'] * counts['scored']:,.0f} false alarms are expected in a drop this size"
-        )
+        lines.append(f"false alarms to expect in a drop this size: about {record['gamma_th'] * counts['scored']:,.0f}")
     if drift["verdict"] == "drift":
         lines.append(f"drift: normal may have moved ({', '.join(drift['moved'])})")
     if drift["verdict"] == "anomalies":
