@@ -11,7 +11,6 @@ from lgkde.settings import Settings
 
 VIEWS = dict(Settings.resolve().views)
 POSTER_SETS = ("MUTAG", "PROTEINS_full")
-QUICK_SETS = NINE[:-1]
 
 # These need training, so they run on the poster's two sets.
 TRAINED: dict[str, dict] = {
@@ -58,8 +57,8 @@ def table(title: str, rows: pd.DataFrame, groups: dict[str, tuple[str, ...]]) ->
 def main() -> None:
     args = arguments(__doc__).parse_args()
     poster = {short(name): (name,) for name in POSTER_SETS}
-    fixed = run(work, jobs_for((*QUICK_SETS, "MUTAG"), FIXED, args.seeds), args)
-    table("Untrained", fixed, poster | {"The nine but REDDIT-B": QUICK_SETS})
+    fixed = run(work, jobs_for((*NINE, "MUTAG"), FIXED, args.seeds), args)
+    table("Untrained", fixed, poster | {"The nine": NINE})
     table("Trained", run(work, jobs_for(POSTER_SETS, TRAINED, args.seeds), args), poster)
 
 
