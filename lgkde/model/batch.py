@@ -83,7 +83,9 @@ class Batch:
 
     def neighbour_sum(self, values: Tensor) -> Tensor:
         """Sum [N, D] values over each node's neighbours."""
-        return _NeighbourSum.apply(values, self.links[1], self.first_links)
+        if values.requires_grad:
+            return _NeighbourSum.apply(values, self.links[1], self.first_links)
+        return embedding_bag(self.links[1], values, self.first_links, mode="sum")
 
     def neighbour_mean(self, values: Tensor) -> Tensor:
         """Average [N, D] values over each node's neighbours; 0 for a node with none."""

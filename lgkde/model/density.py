@@ -25,6 +25,7 @@ from lgkde.model.node_density import NodeDensity
 from lgkde.model.tensors import Random, declare, runs
 from lgkde.model.trimming import Trimming
 from lgkde.model.views import Views, joined, node_views
+from lgkde.model.walks import EXACT_NODES
 from lgkde.schema import Schema
 from lgkde.settings import Settings
 
@@ -37,9 +38,10 @@ RESEMBLANCE_FLOOR = 0.1
 PLAIN_BANDWIDTHS = (0.5, 1.0, 2.0)
 
 
-def chunks(graphs: Graphs, device: torch.device) -> Iterator[slice]:
-    """Cut graphs into runs that each take about the same work and memory."""
-    costs = torch.from_numpy(graphs.node_counts + graphs.edge_counts // 8 + 16)
+def chunks(graphs: Graphs, device: torch.device, order: NDArray[np.intp] | slice = slice(None)) -> Iterator[slice]:
+    """Cut graphs, taken in this order, into runs that each take about the same work and memory."""
+    nodes = graphs.node_counts
+    costs = torch.from_numpy((nodes + graphs.edge_counts // 8 + nodes.clip(max=EXACT_NODES) ** 2 // 256 + 8)[order])
     total, cores = int(costs.sum()), torch.get_num_threads()
     count = math.ceil(total / (CHUNK_COST * room(device)))
     if device.type == "cpu" and total >= cores * LEAST_CHUNK_COST:
@@ -123,17 +125,19 @@ class DensityModel(nn.Module):
 
     def score(self, graphs: Graphs) -> NDArray[np.float64]:
         """Return [2, G] anomaly scores and log densities of sound, conformed graphs."""
+        order = graphs.node_counts.argsort(kind="stable")  # a run of like sizes needs few padded shapes
 
+        @torch.inference_mode()
         def score_run(cut: slice) -> Tensor:
-            found = self.assess(graphs if cut.stop - cut.start == len(graphs) else graphs[cut])
+            found = self.assess(graphs if len(graphs) == 1 else graphs[order[cut]])
             return torch.stack([found.score, found.log_density])
 
         results = [torch.empty(2, 0, device=self.device)]
         with tqdm(None, "Scoring", len(graphs), unit="graph", delay=1, leave=False, disable=None) as bar:
-            for result in on_all_cores(score_run, list(chunks(graphs, self.device)), self.device):
+            for result in on_all_cores(score_run, list(chunks(graphs, self.device, order)), self.device):
                 results.append(result)
                 bar.update(result.shape[1])
-        return torch.cat(results, 1).double().cpu().numpy()
+        return torch.cat(results, 1).double().cpu().numpy()[:, order.argsort()]
 
     @torch.no_grad()
     def assess(self, graphs: Graphs) -> Assessment:

@@ -63,7 +63,7 @@ def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
 
 def products(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return rows @ others.T + bias."""
-    large = len(rows) > 16 and others.numel() >= 2**15
+    large = len(rows) > 16 and others.numel() >= 2**13
     if not (large and rows.is_cpu and torch.backends.mkldnn.is_available()) or torch.is_grad_enabled():
         return torch.nn.functional.linear(rows, others, bias)
     # oneDNN uses the widest vector instructions on any maker's CPU; torch's default, MKL, has half the rate on AMD's.
