@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from lgkde.errors import InputError
 
@@ -34,8 +36,16 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item], device: 
     if device.type != "cpu" or cores == 1 or len(items) < cores:
         yield from map(work, items)
         return
-    try:
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            yield from pool.map(work, items)
-    finally:
-        torch.set_num_threads(cores)  # the count is kept by thread, but the last one set is also the default
+    with ThreadPoolExecutor(cores, initializer=_keep_to_one_core) as pool:
+        yield from pool.map(work, items)
+
+
+def _keep_to_one_core() -> None:
+    """Limit this thread alone; `torch.set_num_threads` would change the whole process."""
+    torch.get_num_threads()  # torch sets a thread's count on first use, which would undo the limit
+    _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")

@@ -77,9 +77,9 @@ def _exact_walks(adjacency: Tensor, node_cells: Tensor, link_cells: Tensor) -> t
         rings.append(walks.take(link_cells))
 
     # A link's effective resistance is 1 on no ring, and 1 / (1 + c) where the other ways round conduct c.
-    potentials = torch.linalg.inv_ex(torch.diag_embed(degree.double() + LEAK).sub_(adjacency))[
-        0
-    ].mT  # symmetric; mT is contiguous
+    # By Cholesky, as torch's batched LU fails on large matrices once `set_num_threads` has been called.
+    laplacian = torch.diag_embed(degree.double() + LEAK).sub_(adjacency)
+    potentials = torch.cholesky_inverse(torch.linalg.cholesky_ex(laplacian)[0]).mT  # symmetric; this way contiguous
     own, side = potentials.diagonal(dim1=1, dim2=2).contiguous(), adjacency.shape[1]
     resistance = own.take(link_cells // side) + own.take(link_cells // side**2 * side + link_cells % side)
     resistance -= 2 * potentials.take(link_cells)

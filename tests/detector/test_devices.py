@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -26,6 +27,12 @@ def test_every_tensor_is_made_on_the_chosen_device(tmp_path, preset):
             assert np.isfinite(scores.anomaly_score).all()
 
 
+def labelled(graphs):
+    for graph in graphs:
+        nx.set_node_attributes(graph, "C", "label")
+    return graphs
+
+
 def test_scoring_on_several_cores_changes_no_score_and_no_thread_count(on_molecules, monkeypatch):
     graphs, threads = molecules(60, seed=1), torch.get_num_threads()
     expected = on_molecules.decision_function(graphs)
@@ -34,5 +41,7 @@ def test_scoring_on_several_cores_changes_no_score_and_no_thread_count(on_molecu
     try:
         np.testing.assert_allclose(on_molecules.decision_function(graphs), expected, 1e-4, 2e-4)
         assert torch.get_num_threads() == 3
+        dense = [nx.gnp_random_graph(200, 0.2, seed) for seed in range(2)]  # large matrices, on torch's own threads
+        assert on_molecules.learned_.model.assess(on_molecules.conform(labelled(dense))).score.isfinite().all()
     finally:
         torch.set_num_threads(threads)
