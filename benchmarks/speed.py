@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from sklearn.svm import OneClassSVM
+from threadpoolctl import threadpool_limits
 from torch.profiler import profile
 
 from benchmarks.peers import KERNELS, to_grakel
@@ -60,11 +61,8 @@ def product_share(detector: LGKDE, test: Graphs) -> str:
     square = torch.randn(2048, 2048)
     with torch.no_grad():
         peak = 2 * 2048**3 / seconds(lambda: products(square, square), 5)
-    cores = torch.get_num_threads()
-    torch.set_num_threads(1)  # the profiler follows one thread
-    with profile(record_shapes=True, with_flops=True) as found:
+    with threadpool_limits(1), profile(record_shapes=True, with_flops=True) as found:  # it follows one thread
         detector.score(test)
-    torch.set_num_threads(cores)
     work = sum(event.flops for event in found.events() if event.name.endswith("mm"))
     shapes = (event.input_shapes for event in found.events() if event.name == "mkldnn::_linear_pointwise")
     work += sum(2 * rows[0] * rows[1] * others[0] for rows, others, *_ in shapes)
