@@ -13,7 +13,7 @@ else
 endif
 
 test: setup
-	.venv/bin/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist loadfile
 
 setup: .venv/.installed
 

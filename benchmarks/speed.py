@@ -18,7 +18,7 @@ from lgkde import LGKDE, Graphs
 from lgkde.model.tensors import products
 
 SETS = ("NCI1", "PROTEINS_full", "IMDB-BINARY", "REDDIT-BINARY")
-EXACT_NODES = 2_000  # of test graphs, for the exact preset
+EXACT_NODES = 4_000  # of test graphs, for the exact preset: enough for it to use two cores
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

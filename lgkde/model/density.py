@@ -42,10 +42,10 @@ def chunks(graphs: Graphs, device: torch.device, order: NDArray[np.intp] | slice
     """Cut graphs, taken in this order, into runs that each take about the same work and memory."""
     nodes = graphs.node_counts
     costs = torch.from_numpy((nodes + graphs.edge_counts // 8 + nodes.clip(max=EXACT_NODES) ** 2 // 256 + 8)[order])
-    total, cores = int(costs.sum()), torch.get_num_threads()
+    total = int(costs.sum())
     count = math.ceil(total / (CHUNK_COST * room(device)))
-    if device.type == "cpu" and total >= cores * LEAST_CHUNK_COST:
-        count += -count % cores  # as many for each core
+    if device.type == "cpu" and total >= 2 * LEAST_CHUNK_COST:
+        count += count % 2  # to share out evenly; following the number of cores would let it change the rounding
     return runs(costs, total / max(count, 1))
 
 

@@ -31,13 +31,22 @@ def room(device: torch.device) -> int:
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> Iterator[Result]:
-    """Map in order, one item to a core: the operations on graphs are too small for torch to share out well."""
-    cores = torch.get_num_threads()
-    if device.type != "cpu" or cores == 1 or len(items) < cores:
+    """Map in order, one item to a core.
+
+    The operations on graphs are too small for torch to share out well, and this way their rounding is the same on any
+    number of cores.
+    """
+    cores = min(torch.get_num_threads(), len(items))
+    if device.type != "cpu":
         yield from map(work, items)
-        return
-    with ThreadPoolExecutor(cores, initializer=_keep_to_one_core) as pool:
-        yield from pool.map(work, items)
+    elif cores > 1:
+        with ThreadPoolExecutor(cores, initializer=_keep_to_one_core) as pool:
+            yield from pool.map(work, items)
+    else:
+        for item in items:
+            with _openmp().limit(limits=1):
+                result = work(item)
+            yield result
 
 
 def _keep_to_one_core() -> None:

@@ -1,7 +1,10 @@
-import networkx as nx
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.gpu import TOLERANCE, generated, largest_gap, with_fields
 from lgkde import LGKDE
@@ -27,21 +30,20 @@ def test_every_tensor_is_made_on_the_chosen_device(tmp_path, preset):
             assert np.isfinite(scores.anomaly_score).all()
 
 
-def labelled(graphs):
-    for graph in graphs:
-        nx.set_node_attributes(graph, "C", "label")
-    return graphs
+def test_scores_are_the_same_to_the_bit_on_any_number_of_cores(on_molecules, monkeypatch):
+    monkeypatch.setattr(density, "CHUNK_COST", 1000)
+    graphs, scores = molecules(200, seed=1), []
+    for cores in (1, 3):
+        with threadpool_limits(cores, "openmp"):
+            scores.append(on_molecules.decision_function(graphs).tolist())
+            assert torch.get_num_threads() == cores
+    assert scores[0] == scores[1]
 
 
-def test_scoring_on_several_cores_changes_no_score_and_no_thread_count(on_molecules, monkeypatch):
-    graphs, threads = molecules(60, seed=1), torch.get_num_threads()
-    expected = on_molecules.decision_function(graphs)
-    monkeypatch.setattr(density, "CHUNK_COST", 200)
-    torch.set_num_threads(3)
-    try:
-        np.testing.assert_allclose(on_molecules.decision_function(graphs), expected, 1e-4, 2e-4)
-        assert torch.get_num_threads() == 3
-        dense = [nx.gnp_random_graph(200, 0.2, seed) for seed in range(2)]  # large matrices, on torch's own threads
-        assert on_molecules.learned_.model.assess(on_molecules.conform(labelled(dense))).score.isfinite().all()
-    finally:
-        torch.set_num_threads(threads)
+def test_large_dense_graphs_after_the_user_sets_the_thread_count():
+    """That makes torch's batched LU fail, for the rest of the process."""
+    program = (
+        "import networkx as nx, torch; from lgkde import LGKDE; torch.set_num_threads(2);"
+        "print(len(LGKDE(epochs=0).learn([nx.gnp_random_graph(200, 0.2, s) for s in range(4)]).learned_.references))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120).stdout.strip() == b"4"
