@@ -1,7 +1,5 @@
 """The reports of drops and training runs, and flags by false discovery rate."""
 
-import httpx
-
 from lgkde.scores import read_scores
 from lgkde_flows import registry
 from lgkde_flows.workspace import Workspace
@@ -9,7 +7,12 @@ from tests.pipeline.support import drawn, edit_params, names_in, record, score_f
 
 
 def links(prefect_api):
-    return [artifact["data"] for artifact in httpx.post(f"{prefect_api}/artifacts/filter", json={}).json()]
+    """The shared server also holds other tests' artifacts, of other types."""
+    from prefect.client.base import PrefectHttpxSyncClient  # it retries while the server's database is busy
+
+    query = {"artifacts": {"type": {"any_": ["markdown"]}}}
+    found = PrefectHttpxSyncClient().post(f"{prefect_api}/artifacts/filter", json=query, timeout=60).json()
+    return [artifact["data"] for artifact in found]
 
 
 def test_a_drop_s_report_is_named_wherever_its_result_is(root, lgkde, webhook, prefect_api, monkeypatch):
