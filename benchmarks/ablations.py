@@ -6,7 +6,7 @@ import pandas as pd
 
 from benchmarks.protocol import NINE, Job, Result, arguments, both_ways, jobs_for, load, measure, run, short, split
 from benchmarks.tables import print_table
-from lgkde.planted import KINDS
+from lgkde.evaluation.planted import KINDS
 from lgkde.settings import Settings
 
 VIEWS = dict(Settings.resolve().views)

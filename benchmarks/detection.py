@@ -24,8 +24,8 @@ from benchmarks.protocol import (
 )
 from benchmarks.tables import print_table
 from lgkde import Graphs
-from lgkde.metrics import ranking_metrics
-from lgkde.planted import KINDS, UNTRAINED_KINDS
+from lgkde.evaluation.planted import KINDS, UNTRAINED_KINDS
+from lgkde.evaluation.ranking import ranking_metrics
 
 METHODS = ("default", "untrained", "fields", "paper", "WL", "Propagation", "size")
 SEEDED = ("default", "untrained")  # the others run with one seed

@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 
 from lgkde import LGKDE, Graphs, read_graphs
+from lgkde.evaluation.planted import plant
 from lgkde.explain.explainer import Explainer
-from lgkde.model.perturb import touched
-from lgkde.planted import plant
+from lgkde.model.fit.perturb import touched
 
 SETS = ("NCI1", "AIDS", "BZR", "COX2", "DHFR", "MUTAG", "herg")
 EDITS = ("relabel", "add_edge")

@@ -14,8 +14,8 @@ from benchmarks.peers import KERNELS, to_grakel
 from benchmarks.protocol import load, split
 from benchmarks.tables import print_table
 from lgkde import LGKDE, Graphs, read_graphs
-from lgkde.model.perturb import reshape_spectrum
-from lgkde.planted import plant
+from lgkde.evaluation.planted import plant
+from lgkde.model.fit.perturb import reshape_spectrum
 
 SIZES = (25, 50, 100, 200, 400, 800, 1600)
 EDITS = (1, 2, 4, 8, 16)

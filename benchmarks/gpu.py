@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.tables import print_table
 from lgkde import LGKDE, Graphs, InputError, read_graphs
-from lgkde.model.devices import choose_device
+from lgkde.model.ops.devices import choose_device
 
 TOLERANCE = 0.01  # between devices, relative to a score's size or to 1
 

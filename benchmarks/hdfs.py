@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.protocol import Job, Result, arguments, run
 from benchmarks.tables import print_table
 from lgkde import LGKDE, read_graphs
-from lgkde.graphs import concatenate
-from lgkde.metrics import evaluate
+from lgkde.data.graphs import concatenate
+from lgkde.evaluation.ranking import evaluate
 from lgkde.readers import read_labels
 
 MIXED = {"clean": 0, "1% anomalies": 0.01, "5% anomalies": 0.05}

@@ -16,8 +16,8 @@ from sklearn.model_selection import StratifiedKFold
 from tqdm import tqdm
 
 from lgkde import LGKDE, Graphs, read_graphs
-from lgkde.metrics import evaluate, ranking_metrics
-from lgkde.planted import KINDS, plant
+from lgkde.evaluation.planted import KINDS, plant
+from lgkde.evaluation.ranking import evaluate, ranking_metrics
 
 NINE = ("AIDS", "BZR", "COX2", "DHFR", "ENZYMES", "NCI1", "PROTEINS_full", "IMDB-BINARY", "REDDIT-BINARY")
 SET_ASIDE = ("MUTAG", "DD", "COLLAB")  # no setting was chosen on these

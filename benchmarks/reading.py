@@ -86,7 +86,7 @@ def generate(form: str, graphs: int, folder: Path) -> None:
 
 def read(how: str, path: Path) -> tuple[int, int, float, float]:
     """Return the graphs, edge rows, seconds and peak GB of one read."""
-    import lgkde.readers.dispatch  # noqa: F401
+    import lgkde.readers.routing  # noqa: F401
     from lgkde.readers import read_graphs, read_shards
 
     if how == "PyG":

@@ -15,7 +15,7 @@ from benchmarks.peers import KERNELS, to_grakel
 from benchmarks.protocol import load, short, split
 from benchmarks.tables import print_table
 from lgkde import LGKDE, Graphs
-from lgkde.model.tensors import products
+from lgkde.model.ops.tensors import products
 
 SETS = ("NCI1", "PROTEINS_full", "IMDB-BINARY", "REDDIT-BINARY")
 EXACT_NODES = 4_000  # of test graphs, for the exact preset: enough for it to use two cores

@@ -9,7 +9,7 @@ from prefect import flow
 from prefect.states import Completed, Failed, State
 
 from lgkde.errors import InputError
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 from . import outbox, registry, results, versioning
 from .dispatch import Scoring, score_each

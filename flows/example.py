@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 # What each service calls: (service, chance, most calls). A cache miss is what sends the catalogue to its database.
 _CALLS = {

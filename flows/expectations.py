@@ -19,9 +19,9 @@ from great_expectations.expectations import (
     ExpectTableRowCountToBeBetween,
 )
 
+from lgkde.data.graphs import WEIGHT, Graphs
+from lgkde.data.schema import Schema
 from lgkde.errors import listing
-from lgkde.graphs import WEIGHT, Graphs
-from lgkde.schema import Schema
 
 MALFORMED, UNUSUAL = "malformed", "unusual"
 _EXAMPLES = 5

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from lgkde.data.graphs import Graphs
+from lgkde.data.schema import Schema
 from lgkde.detector import LGKDE
-from lgkde.drift import chance_of_flags
-from lgkde.graphs import Graphs
-from lgkde.planted import UNTRAINED_KINDS, plant
-from lgkde.schema import Schema
+from lgkde.evaluation.planted import UNTRAINED_KINDS, plant
+from lgkde.stats.drift import chance_of_flags
 
 from .params import Gate
 

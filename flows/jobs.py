@@ -131,7 +131,7 @@ class Jobs(ExitStack):
 
 def _locate(data: str) -> Path:
     if data.startswith("tu:"):
-        from lgkde.readers.download import tu_archive
+        from lgkde.readers.sources.download import tu_archive
 
         return tu_archive(data.removeprefix("tu:"))
     path = Path(data).expanduser()

@@ -36,8 +36,8 @@ def restore(workspace: Workspace, target: str, folder: Path) -> tuple[bool, str]
     """
     import numpy as np
 
-    from lgkde.calibration import TIE
     from lgkde.detector import LGKDE
+    from lgkde.stats.calibration import TIE
 
     from . import stages, versioning
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from lgkde.data.options import checked
 from lgkde.errors import InputError
-from lgkde.readers.options import checked
 from lgkde.settings import Settings
 
 Schedule = Annotated[float, Field(ge=1)] | str | None  # seconds between runs, a cron line in UTC, or never

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from lgkde.errors import InputError
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 from .ledger import timestamp
 from .workspace import Workspace

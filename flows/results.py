@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lgkde.errors import InputError, listing
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 from . import outbox
 from .ledger import timestamp

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.util import hash_array, hash_pandas_object
 
-from lgkde.calibration import held_out_count
+from lgkde.data.graphs import Graphs
 from lgkde.errors import InputError
-from lgkde.graphs import Graphs
+from lgkde.stats.calibration import held_out_count
 
 FIT, CALIBRATE, GATE = "fit", "calibrate", "gate"
 GATE_SHARE = 0.15  # of normal graphs

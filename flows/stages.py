@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import lgkde
 from lgkde.errors import InputError
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 from .workspace import Workspace, read_json, write_json
 
 if TYPE_CHECKING:
-    from lgkde.graphs import Graphs
+    from lgkde.data.graphs import Graphs
 
 PROBLEM_FILE = "LGKDE_STAGE_PROBLEM"  # the variable in which a flow names the file for a stage's complaint
 
@@ -24,7 +24,7 @@ log = logging.getLogger("lgkde")
 def code_version() -> dict[str, str]:
     """Identify the code that a model depends on: the library, these stages, and the numerical libraries."""
     library, here = Path(lgkde.__file__).parent, Path(__file__).parent
-    uses = {library / name for name in ("cli", "explain", "report", "drift.py", "drops.py", "fdr.py")}  # of a model
+    uses = {library / name for name in ("cli", "explain", "report", "stats/drift.py", "drops.py", "stats/fdr.py")}
     sources = [path for path in sorted(library.rglob("*.py")) if uses.isdisjoint([path, *path.parents])]
     sources += [here / name for name in ("expectations.py", "roles.py", "stages.py", "training_data.py")]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
@@ -41,7 +41,7 @@ def settings(workspace: Workspace) -> None:
 
 def validate(workspace: Workspace) -> None:
     """Check the training data, learn what to expect of drops, and give each normal graph its role."""
-    from lgkde.schema import Schema
+    from lgkde.data.schema import Schema
 
     from .expectations import MALFORMED, Validator, describe
     from .roles import assign_roles
@@ -76,8 +76,8 @@ def train(workspace: Workspace) -> None:
     """Learn from the graphs whose role is to fit, and from the anomalies and false alarms that the user confirmed."""
     import pandas as pd
 
+    from lgkde.data.schema import Schema
     from lgkde.detector import LGKDE
-    from lgkde.schema import Schema
 
     from .roles import FIT, graph_keys
     from .training_data import confirmed_anomalies, confirmed_graphs

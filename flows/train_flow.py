@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from prefect import flow, task
 
+from lgkde.data.graphs import Graphs
 from lgkde.detector import LGKDE
 from lgkde.errors import InputError
-from lgkde.graphs import Graphs
 
 from . import gate, outbox, registry, tracking, versioning
 from .registry import Version

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from lgkde import selection
+from lgkde.data import selection
+from lgkde.data.graphs import Graphs
+from lgkde.data.schema import Schema
 from lgkde.errors import InputError
-from lgkde.graphs import Graphs
 from lgkde.readers import read_graphs
-from lgkde.schema import Schema
 
 from .roles import GATE_SHARE_OF_ANOMALIES, graph_keys, in_gate
 

@@ -24,7 +24,7 @@ from dvc_data.hashfile.transfer import transfer
 from dvc_data.hashfile.tree import Tree
 
 from lgkde.errors import InputError
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 from .ledger import timestamp
 from .stages import PROBLEM_FILE

@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lgkde.errors import InputError
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 from .ledger import Ledger
 from .params import read_params, resolve, shapes_the_model

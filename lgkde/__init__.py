@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from lgkde.errors import InputError
 
 if TYPE_CHECKING:
+    from lgkde.data.graphs import Graphs
     from lgkde.detector import LGKDE
-    from lgkde.graphs import Graphs
     from lgkde.readers import read_graphs
 
 __all__ = ["LGKDE", "Graphs", "InputError", "read_graphs"]
 
 # Imported on first use: torch and pandas take a second to load, and `lgkde --help` needs neither.
-_HOMES = {"LGKDE": "lgkde.detector", "Graphs": "lgkde.graphs", "read_graphs": "lgkde.readers"}
+_HOMES = {"LGKDE": "lgkde.detector", "Graphs": "lgkde.data.graphs", "read_graphs": "lgkde.readers"}
 
 
 def __getattr__(name: str) -> Any:

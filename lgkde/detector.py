@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lgkde.calibration import Calibration, held_out_count
+from lgkde.data.graphs import Graphs, concatenate
+from lgkde.data.schema import Schema
+from lgkde.data.selection import rejections, sound_graphs
 from lgkde.errors import InputError, listing
-from lgkde.graphs import Graphs, concatenate
-from lgkde.model.devices import choose_device
+from lgkde.model.ops.devices import choose_device
 from lgkde.model.trimming import CLEAR, GROSS
-from lgkde.model_file import Learned, pack, read_model, write_model
 from lgkde.readers import read_graphs, read_shards
-from lgkde.schema import Schema
 from lgkde.scores import score_table
-from lgkde.selection import rejections, sound_graphs
 from lgkde.settings import Settings
+from lgkde.stats.calibration import Calibration, held_out_count
+from lgkde.storage.model_file import Learned, pack, read_model, write_model
 
 
 class NotFittedError(InputError, AttributeError):
@@ -93,7 +93,7 @@ class LGKDE:
         return schema, sound_graphs(graphs, self.settings.max_rejected_share), trusted
 
     def _learn(self, schema: Schema, graphs: Graphs, trusted: int, anomalies: Any) -> Self:
-        from lgkde.model.fitting import fit_model
+        from lgkde.model.fit.fitting import fit_model
 
         device = choose_device(self.settings.device)
         if len(graphs) < 2:

@@ -12,15 +12,15 @@ import pandas as pd
 from safetensors import torch as safetensors
 from tqdm import tqdm
 
+from lgkde.data.graphs import Graphs
 from lgkde.detector import LGKDE
-from lgkde.drift import DriftCheck
-from lgkde.fdr import Discoveries, discover
-from lgkde.files import whole_file
-from lgkde.graphs import Graphs
-from lgkde.model_file import pack, unpack
 from lgkde.readers import read_shards
 from lgkde.report.kinds import choose_examples
 from lgkde.scores import write_scores
+from lgkde.stats.drift import DriftCheck
+from lgkde.stats.fdr import Discoveries, discover
+from lgkde.storage.model_file import pack, unpack
+from lgkde.whole_files import whole_file
 
 log = logging.getLogger(__name__)
 

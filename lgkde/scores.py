@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lgkde.calibration import Calibration
+from lgkde.data.graphs import LABEL, Graphs
+from lgkde.data.schema import Schema
 from lgkde.errors import InputError
-from lgkde.files import whole_file
-from lgkde.graphs import LABEL, Graphs
-from lgkde.schema import Schema
+from lgkde.stats.calibration import Calibration
+from lgkde.whole_files import whole_file
 
 NUMBERS = ("anomaly_score", "log_density", "p_value")
 # Text that a spreadsheet would run as a formula, or that already looks guarded against that.

@@ -8,7 +8,7 @@ from pathlib import Path
 from lgkde.cli.arguments import add_model, add_normal_classes, add_overrides, load_model, overrides
 from lgkde.cli.reading import add_read_options, read_options
 from lgkde.errors import InputError, listing
-from lgkde.files import check_writable
+from lgkde.whole_files import check_writable
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +60,9 @@ def train(args: argparse.Namespace) -> None:
     Settings.resolve(**settings)  # a slip is reported before the libraries load
     _check_outputs(args, args.data, args.anomalies, args.false_alarms)
 
+    from lgkde.data.selection import normal_graphs
     from lgkde.detector import LGKDE
     from lgkde.readers import read_graphs
-    from lgkde.selection import normal_graphs
 
     graphs = normal_graphs(read_graphs(args.data, **read_options(args)), args.normal_label, args.all_normal)
     detector = LGKDE(**settings).fit(graphs, anomalies=args.anomalies, false_alarms=args.false_alarms)
@@ -77,8 +77,8 @@ def train(args: argparse.Namespace) -> None:
 
 
 def score(args: argparse.Namespace) -> None:
-    from lgkde.fdr import check_rate
     from lgkde.scores import check_score_path
+    from lgkde.stats.fdr import check_rate
 
     check_score_path(args.out)
     _check_outputs(args, args.data, args.model)
@@ -95,9 +95,9 @@ def score(args: argparse.Namespace) -> None:
 
 
 def evaluate(args: argparse.Namespace) -> None:
-    from lgkde import metrics
+    from lgkde.data.selection import is_normal
+    from lgkde.evaluation import ranking
     from lgkde.readers import read_graphs, read_labels
-    from lgkde.selection import is_normal
 
     detector = load_model(args)
     graphs = read_graphs(args.data, **detector.schema_.options | read_options(args))
@@ -115,7 +115,7 @@ def evaluate(args: argparse.Namespace) -> None:
     if not normal.any():
         log.warning("No graph has the class %s: the classes are %s", listing(args.normal_label), listing(set(classes)))
 
-    result = metrics.evaluate(detector.score(graphs), ~normal)
+    result = ranking.evaluate(detector.score(graphs), ~normal)
     if args.json:
         print(json.dumps(result))
         return

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
+from lgkde.data.options import OPTIONS, flag
 from lgkde.errors import InputError, listing
-from lgkde.readers.options import OPTIONS, flag
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -39,9 +39,9 @@ def validate(args: argparse.Namespace) -> None:
     import numpy as np
     import pandas as pd
 
+    from lgkde.data.schema import Schema
+    from lgkde.data.selection import class_counts, rejections
     from lgkde.readers import read_graphs
-    from lgkde.schema import Schema
-    from lgkde.selection import class_counts, rejections
 
     graphs = read_graphs(args.data, **read_options(args))
     if not graphs.sound.any():

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from lgkde.data.graphs import Graphs
 from lgkde.errors import InputError, listing
 from lgkde.explain.findings import LABEL_KINDS, Finding, Floats, Norms, statements
 from lgkde.explain.parts import Parts
 from lgkde.explain.surroundings import Surroundings
-from lgkde.graphs import Graphs
-from lgkde.model.batch import Batch
 from lgkde.model.density import Assessment, chunks
-from lgkde.model_file import Learned
+from lgkde.model.ops.batch import Batch
+from lgkde.storage.model_file import Learned
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from lgkde.graphs import LABEL, WEIGHT, Graphs
-from lgkde.model.batch import merge_edges
-from lgkde.model.encoding import edge_rows
-from lgkde.schema import MISSING, Schema
+from lgkde.data.graphs import LABEL, WEIGHT, Graphs
+from lgkde.data.schema import MISSING, Schema
+from lgkde.model.features.encoding import edge_rows
+from lgkde.model.ops.batch import merge_edges
 
 Integers = NDArray[np.int64]
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lgkde.model.batch import Batch, pair_keys
-from lgkde.model.tensors import scramble
-from lgkde.model.walks import closed_walks
+from lgkde.model.features.walks import closed_walks
+from lgkde.model.ops.batch import Batch, pair_keys
+from lgkde.model.ops.tensors import scramble
 
 DEPTH = 5
 PRIOR = 0.5  # how many observations the estimate from the narrower surroundings is worth

@@ -15,18 +15,18 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 from tqdm import tqdm
 
-from lgkde.graphs import Graphs
-from lgkde.model.batch import Batch
-from lgkde.model.devices import on_all_cores, room
-from lgkde.model.encoding import Encoding
+from lgkde.data.graphs import Graphs
+from lgkde.data.schema import Schema
+from lgkde.model.distance import Embedding, Metric
+from lgkde.model.features.encoding import Encoding
+from lgkde.model.features.walks import EXACT_NODES
 from lgkde.model.kde import STEEP, MultiScaleKDE, log_mixture, without_self
-from lgkde.model.metric import Embedding, Metric
 from lgkde.model.node_density import NodeDensity
-from lgkde.model.tensors import Random, declare, runs
+from lgkde.model.ops.batch import Batch
+from lgkde.model.ops.devices import on_all_cores, room
+from lgkde.model.ops.tensors import Random, declare, runs
 from lgkde.model.trimming import Trimming
 from lgkde.model.views import Views, joined, node_views
-from lgkde.model.walks import EXACT_NODES
-from lgkde.schema import Schema
 from lgkde.settings import Settings
 
 CHUNK_COST = 2**15  # nodes, roughly, that are worked on at a time
@@ -73,7 +73,7 @@ class Assessment:
 
 
 class DensityModel(nn.Module):
-    """Everything that scoring needs. `lgkde.model.fitting` fills it in.
+    """Everything that scoring needs. `lgkde.model.fit.fitting` fills it in.
 
     Attributes:
         references: the R distinct training graphs, embedded.

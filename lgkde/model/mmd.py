@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, linear
 from torch.utils.checkpoint import checkpoint
 
-from lgkde.model.devices import room
-from lgkde.model.tensors import distinct, hash_rows, runs, spans, squared_distances
+from lgkde.model.ops.devices import room
+from lgkde.model.ops.tensors import distinct, hash_rows, runs, spans, squared_distances
 
 
 def fourier_pool(points: Tensor, sizes: Tensor, masses: Tensor, frequencies: Tensor) -> Tensor:

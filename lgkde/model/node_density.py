@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from lgkde.model.devices import room
-from lgkde.model.tensors import Random, declare, distinct, hash_rows, products
+from lgkde.model.ops.devices import room
+from lgkde.model.ops.tensors import Random, declare, distinct, hash_rows, products
 
 BLOCK = 32
 SOFTENING = 0.05  # distances far below this count as nothing, so that rounding cannot break a tie

@@ -7,8 +7,8 @@ at a graph's size and its mix of labels and attributes, where a kind with a smal
 import torch
 from torch import Tensor, nn
 
-from lgkde.model.batch import Batch
-from lgkde.model.tensors import declare, quantile
+from lgkde.model.ops.batch import Batch
+from lgkde.model.ops.tensors import declare, quantile
 from lgkde.model.views import Views, size
 
 BULK = 0.9  # the share of the graphs that the centre and covariance are taken from

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from lgkde.model.batch import Batch
-from lgkde.model.tensors import declare, hash_rows, scramble
-from lgkde.model.walks import closed_walks
+from lgkde.model.features.walks import closed_walks
+from lgkde.model.ops.batch import Batch
+from lgkde.model.ops.tensors import declare, hash_rows, scramble
 
 SUBTREE_DEPTH = 4
 SUBTREE_BUCKETS = 512

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lgkde.graphs import Graphs
+    from lgkde.data.graphs import Graphs
 
 SHARD_ROWS = 1_000_000
 
@@ -15,26 +15,26 @@ def read_graphs(source: Any, **options: Any) -> "Graphs":
 
     Args:
         source: a file, folder or archive; "tu:NAME"; a DataFrame; networkx graphs; PyG `Data` or a PyG dataset.
-        options: see `lgkde.readers.options.OPTIONS`.
+        options: see `lgkde.data.options.OPTIONS`.
 
     Raises:
         InputError: the source is broken, past a limit, or holds no graphs.
     """
-    from lgkde.graphs import concatenate
-    from lgkde.readers.dispatch import read
+    from lgkde.data.graphs import concatenate
+    from lgkde.readers.routing import read
 
     return concatenate(list(read(source, options, None)))
 
 
 def read_shards(source: Any, **options: Any) -> Iterator["Graphs"]:
     """Yield the graphs of `read_graphs`, in the same order, about `SHARD_ROWS` nodes and edges at a time."""
-    from lgkde.readers.dispatch import read
+    from lgkde.readers.routing import read
 
     return read(source, options, SHARD_ROWS)
 
 
 def read_labels(path: str | PathLike[str]) -> dict[str, str]:
     """Read a `graph_id,label` table as each graph's class."""
-    from lgkde.readers.tabular import read_classes
+    from lgkde.readers.formats.graph_rows import read_classes
 
     return read_classes(path)

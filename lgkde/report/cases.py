@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lgkde.data.graphs import Graphs
 from lgkde.detector import LGKDE
 from lgkde.explain import SCORE_PARTS
 from lgkde.explain.explainer import Explainer
 from lgkde.explain.findings import statements
-from lgkde.graphs import Graphs
 from lgkde.report.drawing import draw_pair
 from lgkde.report.sketch import compared
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from lgkde.data.graphs import Graphs, concatenate
 from lgkde.detector import LGKDE
-from lgkde.drift import most_false_alarms
 from lgkde.explain.explainer import SEPARATOR
-from lgkde.fdr import Discoveries
-from lgkde.graphs import Graphs, concatenate
 from lgkde.report import plots
 from lgkde.report.cases import cases
 from lgkde.report.kinds import CANDIDATES, COLUMNS, DRAWN, SCORE, TOTALS, by_kind, leading, weighed
 from lgkde.report.page import write_page
+from lgkde.stats.drift import most_false_alarms
+from lgkde.stats.fdr import Discoveries
 
 ROWS = 2000  # graphs in the table
 LISTED_KINDS = 300

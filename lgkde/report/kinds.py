@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lgkde.graphs import Graphs
+from lgkde.data.graphs import Graphs
 
 DRAWN = 8  # the gravest kinds, and as many of the most abnormal others
 CANDIDATES = 5 * DRAWN  # likewise, while the drop's gravest kinds are not known yet

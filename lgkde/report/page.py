@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from lgkde.errors import listing
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 
 _templates = Environment(
     loader=PackageLoader("lgkde.report"),

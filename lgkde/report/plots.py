@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from scipy.special import betaincinv
 
-from lgkde.calibration import Calibration
 from lgkde.explain.findings import Floats
+from lgkde.stats.calibration import Calibration
 
 BLUE, RED, GREY, INK = "#2563a8", "#c4321f", "#c3cad4", "#4a5565"
 STYLE: Any = {

@@ -8,13 +8,13 @@ import networkx as nx
 import numpy as np
 import torch
 
+from lgkde.data.graphs import Graphs
 from lgkde.detector import LGKDE
 from lgkde.explain.explainer import Explainer
 from lgkde.explain.parts import Parts
-from lgkde.graphs import Graphs
 from lgkde.model.density import DensityModel
-from lgkde.model.perturb import EDITS, Edit, spectral, touched
-from lgkde.model.tensors import Random
+from lgkde.model.fit.perturb import EDITS, Edit, spectral, touched
+from lgkde.model.ops.tensors import Random
 from lgkde.report import plots
 from lgkde.report.cases import cases
 from lgkde.report.drawing import draw_pair

@@ -5,9 +5,9 @@ import numpy as np
 import torch
 
 from lgkde import read_graphs
-from lgkde.model.encoding import Encoding
-from lgkde.model.tensors import Random
-from lgkde.schema import Schema
+from lgkde.data.schema import Schema
+from lgkde.model.features.encoding import Encoding
+from lgkde.model.ops.tensors import Random
 
 CPU = torch.device("cpu")
 

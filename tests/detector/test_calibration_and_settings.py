@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from lgkde import LGKDE, InputError
-from lgkde.calibration import Calibration, graphs_needed, held_out_count
 from lgkde.settings import Settings
+from lgkde.stats.calibration import Calibration, graphs_needed, held_out_count
 from tests.detector.samples import rings
 
 

@@ -11,16 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lgkde import LGKDE, read_graphs
-from lgkde.metrics import ranking_metrics
-from lgkde.model import walks
-from lgkde.model.gnn import convolve
+from lgkde.evaluation.planted import KINDS, plant
+from lgkde.evaluation.ranking import ranking_metrics
+from lgkde.model.features import walks
+from lgkde.model.features.gnn import convolve
+from lgkde.model.fit.perturb import reshape_spectrum, spectral
 from lgkde.model.kde import MultiScaleKDE, log_mixture, spreads, without_self
 from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
 from lgkde.model.node_density import SOFTENING, NodeDensity
-from lgkde.model.perturb import reshape_spectrum, spectral
-from lgkde.model.tensors import Random, products
+from lgkde.model.ops.tensors import Random, products
 from lgkde.model.views import fingerprints, node_views, subtrees
-from lgkde.planted import KINDS, plant
 from lgkde.settings import Settings
 from tests.detector.samples import CPU, batch_of, molecules, renumbered
 

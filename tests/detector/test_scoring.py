@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from lgkde import LGKDE, InputError, read_graphs
-from lgkde.metrics import ranking_metrics
+from lgkde.evaluation.planted import KINDS, plant
+from lgkde.evaluation.ranking import ranking_metrics
 from lgkde.model import density
-from lgkde.planted import KINDS, plant
 from tests.detector.samples import molecules, renumbered, rings
 
 

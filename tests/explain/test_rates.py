@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from lgkde.calibration import Calibration
-from lgkde.drift import DriftCheck, chance_of_flags, most_false_alarms
-from lgkde.fdr import discover
+from lgkde.stats.calibration import Calibration
+from lgkde.stats.drift import DriftCheck, chance_of_flags, most_false_alarms
+from lgkde.stats.fdr import discover
 
 
 def calibration_of(rng, count, gamma_th=0.05):

@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from lgkde import LGKDE, InputError, read_graphs
-from lgkde.calibration import Calibration
-from lgkde.drift import DriftCheck
+from lgkde.stats.calibration import Calibration
+from lgkde.stats.drift import DriftCheck
 from lgkde_flows import gate, roles
 from lgkde_flows.params import Gate
 from tests.pipeline.support import ring_edges

@@ -8,7 +8,7 @@ import pytest
 
 from lgkde import InputError, read_graphs
 from lgkde.cli import main
-from lgkde.schema import Schema
+from lgkde.data.schema import Schema
 from lgkde_flows.params import read_params, resolve
 from lgkde_flows.workspace import TEMPLATES, Workspace
 from tests.pipeline.support import edit_params, write_graphs

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lgkde import read_graphs
-from lgkde.schema import Schema
+from lgkde.data.schema import Schema
 
 
 def write(path, text):

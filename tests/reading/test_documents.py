@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from lgkde import InputError, read_graphs
-from lgkde.readers import files
-from lgkde.schema import Schema
+from lgkde.data.schema import Schema
+from lgkde.readers.sources import files
 from tests.reading.samples import as_json, conformed, contents, random_graphs, write
 
 GRAPH = {

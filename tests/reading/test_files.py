@@ -103,7 +103,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 def test_a_skipped_file_is_reported(tmp_path, monkeypatch):
     warnings = []
-    monkeypatch.setattr("lgkde.readers.dispatch.log.warning", lambda *args: warnings.append(args[1]))
+    monkeypatch.setattr("lgkde.readers.routing.log.warning", lambda *args: warnings.append(args[1]))
     write(tmp_path / "more.gexf", "<gexf/>")
     assert len(read_graphs(write(tmp_path / "e.csv", EDGES).parent)) == 1
     assert warnings == [str(tmp_path / "more.gexf")]

@@ -7,7 +7,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import DataLoader
 
 from lgkde import InputError, read_graphs
-from lgkde.schema import Schema
+from lgkde.data.schema import Schema
 from tests.reading.samples import contents, write
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lgkde.cli import main
-from lgkde.files import whole_file
+from lgkde.whole_files import whole_file
 from tests.reading.samples import write
 
 EDGES = "graph_id,source,target\ng,a,b\n"

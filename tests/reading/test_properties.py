@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lgkde import InputError, read_graphs, readers
-from lgkde.graphs import concatenate
-from lgkde.readers import assembly, files
+from lgkde.data.graphs import concatenate
+from lgkde.readers.building import assembly
+from lgkde.readers.sources import files
 from tests.reading.samples import WRITERS, as_pyg, as_tables, conformed, contents, random_graphs, scrambled, write
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=5)

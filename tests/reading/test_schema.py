@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from lgkde import InputError, read_graphs
-from lgkde.schema import Schema
+from lgkde.data.schema import Schema
 from tests.reading.samples import conformed, contents, random_graphs, write
 
 ROWS = 120
@@ -182,7 +182,7 @@ def test_account_numbers_are_neither_labels_nor_attributes():
 
 def test_a_field_that_training_lacked_is_mentioned_once(monkeypatch):
     warned = []
-    monkeypatch.setattr("lgkde.schema.log.warning", lambda _, fields: warned.append(fields))
+    monkeypatch.setattr("lgkde.data.schema.log.warning", lambda _, fields: warned.append(fields))
     schema = Schema.infer(read_graphs(edge_table(unit_cost=0.5, timestamp=1)))
     for _ in range(2):
         schema.conform(read_graphs(edge_table(unitcost=0.5, timestamp=1, fee=2.5)))

@@ -6,7 +6,7 @@ import pytest
 
 from lgkde import InputError, read_graphs
 from lgkde.cli import main
-from lgkde.selection import is_normal, normal_graphs, sound_graphs
+from lgkde.data.selection import is_normal, normal_graphs, sound_graphs
 from tests.reading.samples import write
 
 TABLE = {"graph_id": list("abcd"), "source": 1, "target": [2, 2, 2, None], "class": [1.0, -1.0, 1.0, 1.0]}

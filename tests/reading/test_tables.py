@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from lgkde import InputError, read_graphs
-from lgkde.readers import files, read_labels
+from lgkde.readers import read_labels
+from lgkde.readers.sources import files
 from tests.reading.samples import conformed, contents, write
 
 CLEAN = "graph_id,source,target,weight,label\ng1,a,b,1.5,call\ng2,a,c,2,send\ng1,b,c,1200.25,call\n"

@@ -1,0 +1,1 @@
+"""Measure a detector, against known anomalies or against planted ones."""

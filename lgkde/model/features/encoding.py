@@ -1,0 +1,174 @@
+"""Turn conformed `Graphs` into a `Batch`: categories become vectors and attributes become standard scores."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from lgkde.data.graphs import WEIGHT, Graphs
+from lgkde.data.schema import Schema
+from lgkde.model.ops.batch import Batch, merge_edges
+from lgkde.model.ops.tensors import Random, declare, group_mean, scramble
+
+UNSEEN_LENGTH = 3.0  # an unseen label lies farther from every label than any two seen ones do
+MOST_GROUPS = 65536
+
+
+class Categories(nn.Module):
+    """A vector for each value of each category column: one-hot for a small vocabulary, else a random direction."""
+
+    vectors: Tensor
+
+    def __init__(self, vocabularies: Mapping[str, Sequence[str]]) -> None:
+        super().__init__()
+        self.sizes = {column: len(vocabulary) for column, vocabulary in vocabularies.items()}
+        self.widths = [min(size, 15 if size <= 64 else 31) + 1 for size in self.sizes.values()]
+        declare(self, "vectors")
+
+    def fit(self, random: Random) -> None:
+        tables = [torch.empty(0, 0, device=random.device)]
+        for size, width in zip(self.sizes.values(), self.widths, strict=True):
+            seen = torch.eye(size, device=random.device) if size < width else random.normal(size, width - 1)
+            tables.append(torch.block_diag(nn.functional.normalize(seen), seen.new_full((1, 1), UNSEEN_LENGTH)))
+        self.vectors = torch.block_diag(*tables)
+
+    def forward(self, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        """Return each row's [M] colour and [M, L] vector."""
+        colours = torch.zeros(len(table), dtype=torch.int64, device=self.vectors.device)
+        vectors, start = self.vectors.new_zeros(len(table), sum(self.widths)), 0
+        for column, size in self.sizes.items():
+            codes = torch.from_numpy(table[column].array.codes.astype(np.int64)).to(colours.device).clamp_(max=size)
+            colours = scramble(colours) + codes
+            vectors += self.vectors.index_select(0, codes + start)
+            start += size + 1
+        return colours, vectors
+
+
+class Standardiser(nn.Module):
+    """Standard scores of numeric columns, given each row's group: a slow `db` call, not a slow call.
+
+    Values first go through asinh(x / unit), which is a logarithm for counts and latencies, and close to linear
+    for a column with both signs. The last row of `means` and `deviations` serves groups that training did not see.
+    """
+
+    units: Tensor
+    groups: Tensor
+    means: Tensor
+    deviations: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        declare(self, "units", "groups", "means", "deviations")
+
+    def fit(self, values: Tensor, groups: Tensor) -> None:
+        """Learn from [M, A] float64 values and their [M] groups."""
+        self.units = values.new_tensor([_unit(column) for column in values.T])
+        values = self._compress(values)
+        keys, group, counts = groups.unique(return_inverse=True, return_counts=True)
+        means = group_mean(values, group, len(keys))
+        variances = group_mean((values - means[group]).square(), group, len(keys))
+        centre = values.sum(0) / max(len(values), 1)
+        overall = ((values - centre).square().sum(0) / max(len(values), 1)).clamp(min=0.02**2)
+        # A small group borrows from the variance within all groups; none is narrower than a quarter of its deviation.
+        rows = counts[:, None]
+        within = ((variances * rows).sum(0) / max(len(values) - len(keys), 1)).maximum(overall / 400).clamp(min=0.02**2)
+        variances = ((variances * rows + 4 * within) / (rows + 3)).maximum(within / 16)
+        kept = counts.argsort(descending=True, stable=True)[: min(MOST_GROUPS, int((counts >= 3).sum()))].sort().values
+        self.groups = keys[kept]
+        self.means = torch.cat([means[kept], centre[None]])
+        self.deviations = torch.cat([variances[kept], overall[None]]).sqrt()
+
+    def forward(self, values: Tensor, groups: Tensor) -> Tensor:
+        if not values.shape[1]:
+            return values.float()
+        row = torch.searchsorted(self.groups, groups)
+        row = row.where(torch.cat([self.groups, self.groups.new_zeros(1)])[row] == groups, len(self.groups))
+        scores = (self._compress(values) - self.means[row]) / self.deviations[row]
+        return (8 * torch.asinh(scores / 8)).float()  # keeps the order of wild values, and their squares finite
+
+    def _compress(self, values: Tensor) -> Tensor:
+        return torch.asinh((values / self.units).clamp(-1e300, 1e300))
+
+
+def _unit(column: Tensor) -> float:
+    sizes = column[column != 0].abs().sort().values
+    if not len(sizes):
+        return 1.0
+    return float(10 * sizes[len(sizes) // 2] if (column < 0).any() else sizes[len(sizes) // 20] / 2)
+
+
+class Encoding(nn.Module):
+    """Everything learned about the fields of the training data."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.schema = schema
+        self.node_categories = Categories(schema.node_categories)
+        self.edge_categories = Categories(schema.edge_categories)
+        self.node_numbers = Standardiser()
+        self.edge_numbers = Standardiser()
+
+    @property
+    def has_numbers(self) -> bool:
+        return bool(len(self.node_numbers.units) or len(self.edge_numbers.units))
+
+    def fit(self, graphs: Graphs, random: Random) -> None:
+        self.node_categories.fit(random)
+        self.edge_categories.fit(random)
+        self._encode(graphs, fitting=True)
+
+    def forward(self, graphs: Graphs) -> Batch:
+        """Encode sound graphs that conform to the schema."""
+        return self._encode(graphs, fitting=False)
+
+    def _encode(self, graphs: Graphs, fitting: bool) -> Batch:
+        schema, device = self.schema, self.node_categories.vectors.device
+        colours, labels = self.node_categories(graphs.nodes)
+        node_values = _numbers(graphs.nodes, list(schema.node_attributes), device)
+
+        listed_source, listed_target = edge_rows(graphs, device)
+        source, target, merged = merge_edges(listed_source, listed_target, schema.directed)
+        edge_colours, edge_labels = torch.zeros_like(source), labels.new_zeros(len(source), 0)
+        if schema.edge_categories:
+            row_colours, row_labels = self.edge_categories(graphs.edges)
+            edge_colours.scatter_reduce_(0, merged, row_colours, "amax", include_self=False)
+            edge_labels = group_mean(row_labels, merged, len(source))
+        edge_values = group_mean(_numbers(graphs.edges, list(schema.edge_attributes), device), merged, len(source))
+        if schema.weighted or schema.directed:
+            # Repeats add up in each direction; an undirected edge listed both ways counts once.
+            weights = _numbers(graphs.edges, [WEIGHT], device)[:, 0] if schema.weighted else 1.0
+            slot = 2 * merged + (listed_source > listed_target)
+            totals = edge_values.new_zeros(2 * len(source))
+            totals.index_add_(0, slot, totals.new_ones(len(slot)) * weights)
+            edge_values = torch.cat([edge_values, totals.view(-1, 2).amax(1, keepdim=True)], 1)
+
+        edge_groups = edge_colours
+        if edge_values.shape[1]:
+            edge_groups = edge_colours + scramble(colours[source]) + scramble(colours[target] + int(schema.directed))
+        if fitting:
+            self.node_numbers.fit(node_values, colours)
+            self.edge_numbers.fit(edge_values, edge_groups)
+        return Batch(
+            torch.from_numpy(graphs.node_counts).to(device),
+            colours,
+            labels,
+            self.node_numbers(node_values, colours),
+            source,
+            target,
+            edge_colours,
+            torch.cat([edge_labels, self.edge_numbers(edge_values, edge_groups)], 1),
+            schema.directed,
+        )
+
+
+def edge_rows(graphs: Graphs, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return the source and target of each edge row as listed, numbering nodes across all the graphs."""
+    ends = torch.from_numpy(graphs.edge_index + np.repeat(graphs.node_offsets[:-1], graphs.edge_counts)).to(device)
+    return ends[0], ends[1]
+
+
+def _numbers(table: pd.DataFrame, columns: list[str], device: torch.device) -> Tensor:
+    values = np.stack([table[name].to_numpy() for name in columns], 1) if columns else np.empty((len(table), 0))
+    return torch.from_numpy(values).to(device)

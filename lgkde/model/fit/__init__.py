@@ -1,0 +1,1 @@
+"""Fill a model in from normal graphs."""

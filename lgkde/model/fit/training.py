@@ -1,0 +1,191 @@
+"""Training by density contrast: a normal graph should be denser than its perturbed copies, and so should its nodes."""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import elu, softplus
+from tqdm import tqdm
+
+from lgkde.model.density import edit_odds
+from lgkde.model.distance import Metric
+from lgkde.model.fit.perturb import EDITS, Edit, spectral, touched
+from lgkde.model.kde import MultiScaleKDE, without_self
+from lgkde.model.ops.batch import Batch, concatenate
+from lgkde.model.ops.tensors import Random
+from lgkde.model.views import node_views
+from lgkde.settings import Settings
+
+COPIES = 2
+GRAPH_CONTRAST = 0.1  # its weight beside the node contrast; at 1 its larger gradients blunt the logits
+LEAST_GRAPHS = 4  # in one step
+NODES_PER_EDIT = 30
+WORST_GAP = 4.0  # a copy that is this many nats denser than its graph bounds the loss
+PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class Examples:
+    """G graphs followed by their perturbed copies, G at a time.
+
+    Attributes:
+        inputs: [N, width] what the encoder reads.
+        edited: [N] whether a perturbation touched the node.
+    """
+
+    batch: Batch
+    inputs: Tensor
+    edited: Tensor
+    graphs: int
+
+    @property
+    def normal(self) -> Tensor:
+        """[N] whether each node is in one of the G graphs."""
+        return self.batch.graph < self.graphs
+
+    @property
+    def changed(self) -> Tensor:
+        """Whether each copy differs from its graph."""
+        return self.batch.graph_sum(self.edited.long())[self.graphs :] > 0
+
+    def __getitem__(self, graphs: Tensor) -> "Examples":
+        """Select graphs, with their copies."""
+        chosen = torch.cat([graphs + start for start in range(0, len(self.batch), self.graphs)])
+        rows = self.batch.node_rows(chosen)
+        return Examples(self.batch[chosen], self.inputs[rows], self.edited[rows], len(graphs))
+
+
+def perturb(batch: Batch, settings: Settings, random: Random) -> Batch:
+    """Edit each graph in one way, drawn from those that the settings name and the data allows."""
+    has_fields = batch.labels.shape[1] or batch.attributes.shape[1]
+    kinds = [kind for kind in settings.perturbations if has_fields or kind != "swap_labels"]
+    drawn = (random.uniform(len(batch)) * len(kinds)).long()
+    edit = Edit.nothing(batch)
+    for number, kind in enumerate(kinds):
+        rate = settings.swap_share / 2 if kind == "swap_labels" else 1 / NODES_PER_EDIT
+        counts = (batch.sizes * rate).round().long().clamp(min=1) * (drawn == number)
+        if kind == "spectral":
+            edit += spectral(batch, counts, random, settings.spectral_nodes)
+        else:
+            edit += EDITS[kind](batch, counts, random)
+    return edit.apply(batch)
+
+
+class Trainer:
+    """Trains a metric's encoder and a KDE's mixture weights."""
+
+    def __init__(self, metric: Metric, kde: MultiScaleKDE, random: Random) -> None:
+        self.metric, self.kde, self.random, self.settings = metric, kde, random, metric.settings
+        self.trained = nn.ModuleList([metric.encoder, kde])
+
+    def run(self, graphs: Batch, copies: Tensor) -> list[dict[str, float]]:
+        """Train on distinct graphs, given in random order with their [G] copies. Return each epoch's losses."""
+        settings = self.settings
+        history: list[dict[str, float]] = []
+        if not settings.epochs:
+            return history
+        costs = graphs.sizes + graphs.edge_counts // 8 + 8
+        # A few graphs choose when to stop. They are left out of the steps, but not out of the finished model.
+        stopping = min(int(settings.stop_share * len(graphs)), _fitting(costs, 2 * settings.batch_nodes))
+        weights, stop_examples = copies.clone(), None
+        if stopping >= LEAST_GRAPHS:
+            weights[:stopping] = 0
+            repeats = min(16, max(COPIES, 6 * settings.batch_nodes // int(costs[:stopping].sum())))
+            stop_examples = self.examples(graphs[torch.arange(stopping, device=graphs.device)], repeats)
+
+        optimiser = torch.optim.Adam(
+            self.trained.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+        best_loss, best_epoch, best_state = math.inf, 0, None
+        for epoch in tqdm(range(1, settings.epochs + 1), "Training", unit="epoch", delay=1, leave=False, disable=None):
+            if stop_examples is not None:  # a falling rate lets the last epochs settle
+                optimiser.param_groups[0]["lr"] = settings.learning_rate * min(
+                    1, 2 * (1 - (epoch - 1) / settings.epochs)
+                )
+            losses = self._epoch(graphs, self._draw_steps(weights, costs), optimiser)
+            history.append({"epoch": epoch, "train_loss": float(losses.mean())})
+            if stop_examples is not None:
+                with torch.no_grad():
+                    history[-1]["stop_loss"] = loss = float(self.loss(stop_examples))
+                if loss < best_loss:
+                    best_loss, best_epoch, best_state = loss, epoch, copy.deepcopy(self.trained.state_dict())
+                elif epoch - best_epoch >= PATIENCE:
+                    break
+        if best_state is not None:
+            self.trained.load_state_dict(best_state)
+        return history
+
+    def _draw_steps(self, weights: Tensor, costs: Tensor) -> list[Tensor]:
+        """Draw each step's graphs for one epoch: fewer steps where the graphs are too large for the batch size."""
+        steps: list[Tensor] = []
+        left = self.settings.epoch_steps * self.settings.batch_nodes
+        while left > 0 and len(steps) < self.settings.epoch_steps:
+            order = torch.multinomial(weights, int(weights.count_nonzero()), generator=self.random.generator)
+            steps.append(order[: _fitting(costs[order], self.settings.batch_nodes)])
+            left -= int(costs[steps[-1]].sum())
+        return steps
+
+    def _epoch(self, graphs: Batch, steps: list[Tensor], optimiser: torch.optim.Optimizer) -> Tensor:
+        examples, losses = self.examples(graphs[torch.cat(steps)], COPIES), []
+        self.trained.train()
+        for step in torch.arange(examples.graphs, device=graphs.device).split([len(step) for step in steps]):
+            with torch.enable_grad():
+                loss = self.loss(examples[step])
+                optimiser.zero_grad()
+                loss.backward()
+            nn.utils.clip_grad_norm_(self.trained.parameters(), 5.0)
+            optimiser.step()
+            losses.append(loss.detach())
+        self.trained.eval()
+        return torch.stack(losses)
+
+    def examples(self, graphs: Batch, repeats: int) -> Examples:
+        originals = concatenate([graphs] * repeats)
+        perturbed = perturb(originals, self.settings, self.random)
+        batch = concatenate([graphs, perturbed])
+        inputs = self.metric.encoder.inputs(batch, self.metric.scale(node_views(batch)))
+        edited = torch.cat([torch.zeros_like(graphs.colours, dtype=torch.bool), touched(originals, perturbed)])
+        return Examples(batch, inputs, edited, len(graphs))
+
+    def loss(self, examples: Examples) -> Tensor:
+        points, logits = self.metric.encoder(examples.batch, examples.inputs)
+        loss, weight = 0 * logits.sum(), 1.0
+        if self.settings.contrast_weight:
+            loss, weight = _node_contrast(examples, logits), GRAPH_CONTRAST
+        if "learned" in self.metric.view_names and examples.graphs > 1:
+            loss = loss + weight * self._graph_contrast(examples, points)
+        return loss
+
+    def _graph_contrast(self, examples: Examples, points: Tensor) -> Tensor:
+        """The mean of f(copy) / f(graph) - 1 in the learned view, with the step's other graphs as references."""
+        batch, graphs = examples.batch, examples.graphs
+        if self.settings.rescale:
+            points = points / (2 * points[examples.normal].var(0, correction=0).sum() + 1e-6).sqrt()
+        embedded = self.metric.pool("learned", points, batch.sizes)
+        own = torch.arange(len(batch), device=batch.device) % graphs
+        squared = self.metric.distances(embedded, embedded[own[:graphs]])
+        if self.settings.rescale:
+            squared = squared / squared[:graphs].median().clamp(min=0.01)
+        density = self.kde(*self.kde.nearest(squared, without_self(squared.new_ones(graphs), own))[:2])
+        gap = (density - density[own])[graphs:]
+        # exp(gap) - 1, continued by its tangent and then cut off where the copy is the denser.
+        return _mean(elu(gap.clamp(max=WORST_GAP)), examples.changed)
+
+
+def _node_contrast(examples: Examples, logits: Tensor) -> Tensor:
+    """Logistic losses that make a node's logit the log ratio of edited to normal density, and rank copies by it."""
+    odds, graphs = edit_odds(examples.batch, logits), examples.graphs
+    ranking = softplus(odds[:graphs, None] - odds[graphs:]).mean(0)
+    nodes = _mean(softplus(logits), examples.normal) + _mean(softplus(-logits), examples.edited)
+    return nodes + _mean(ranking, examples.changed)
+
+
+def _mean(values: Tensor, chosen: Tensor) -> Tensor:
+    return (values * chosen).sum() / chosen.sum().clamp(min=1)
+
+
+def _fitting(costs: Tensor, budget: int) -> int:
+    """Count the leading graphs that fit the budget, but at least LEAST_GRAPHS."""
+    return max(LEAST_GRAPHS, int((costs.cumsum(0) <= budget).sum()))

@@ -1,0 +1,174 @@
+"""Graphs as tensors on one device, and the sums over neighbours and over graphs that every view is built from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from lgkde.model.ops.tensors import spans
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """G graphs with N nodes and E distinct edges. Nodes and edges are grouped by graph.
+
+    Attributes:
+        sizes: [G] nodes in each graph, at least 1.
+        colours: [N] one integer for each combination of node categories; 0 throughout where there are none.
+        labels: [N, L] the node categories as vectors.
+        attributes: [N, A] standardised node attributes.
+        source, target: [E] node numbers, sorted by source, then target. Undirected edges have source <= target.
+        edge_colours: [E] one integer for each combination of edge categories.
+        edge_features: [E, F] the edge categories as vectors, then the standardised attributes and weight.
+    """
+
+    sizes: Tensor
+    colours: Tensor
+    labels: Tensor
+    attributes: Tensor
+    source: Tensor
+    target: Tensor
+    edge_colours: Tensor
+    edge_features: Tensor
+    directed: bool
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.colours)
+
+    @property
+    def device(self) -> torch.device:
+        return self.sizes.device
+
+    @cached_property
+    def graph(self) -> Tensor:
+        """[N] the graph that each node belongs to."""
+        return torch.repeat_interleave(self.sizes, output_size=self.nodes)
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """[G] each graph's first node."""
+        return self.sizes.cumsum(0) - self.sizes
+
+    @cached_property
+    def edge_counts(self) -> Tensor:
+        """[G] edges in each graph."""
+        return torch.bincount(self.graph[self.source], minlength=len(self))
+
+    @cached_property
+    def links(self) -> tuple[Tensor, Tensor]:
+        """[H] each node beside each of its neighbours, sorted: both ways round, without direction or self-loops."""
+        apart = self.source != self.target
+        one, other = self.source[apart], self.target[apart]
+        keys = torch.cat([pair_keys(one, other), pair_keys(other, one)]).sort().values
+        return unpair(keys.unique_consecutive() if self.directed else keys)
+
+    @cached_property
+    def degree(self) -> Tensor:
+        """[N] the number of neighbours."""
+        return torch.bincount(self.links[0], minlength=self.nodes)
+
+    @cached_property
+    def first_links(self) -> Tensor:
+        """[N] where each node's links start."""
+        return self.degree.cumsum(0) - self.degree
+
+    def neighbour_sum(self, values: Tensor) -> Tensor:
+        """Sum [N, D] values over each node's neighbours."""
+        if values.requires_grad:
+            return _NeighbourSum.apply(values, self.links[1], self.first_links)
+        return embedding_bag(self.links[1], values, self.first_links, mode="sum")
+
+    def neighbour_mean(self, values: Tensor) -> Tensor:
+        """Average [N, D] values over each node's neighbours; 0 for a node with none."""
+        return self.neighbour_sum(values).div_(self.degree.clamp(min=1)[:, None])
+
+    def over_links(self, values: Tensor, mode: str) -> Tensor:
+        """Take the "mean" or "max" of [H, D] values over each node's links; 0 for a node with none."""
+        return embedding_bag(torch.arange(len(values), device=self.device), values, self.first_links, mode=mode)
+
+    def graph_sum(self, values: Tensor) -> Tensor:
+        """Sum [N] or [N, D] values over each graph's nodes."""
+        if values.dim() == 2:
+            return embedding_bag(torch.arange(self.nodes, device=self.device), values, self.starts, mode="sum")
+        return values.new_zeros(len(self)).index_add(0, self.graph, values)
+
+    def graph_max(self, values: Tensor) -> Tensor:
+        """Take the largest of [N] values in each graph."""
+        return values.new_zeros(len(self)).scatter_reduce(0, self.graph, values, "amax", include_self=False)
+
+    def node_rows(self, graphs: Tensor) -> Tensor:
+        """Return the node numbers of the chosen graphs, in their order."""
+        return spans(self.starts[graphs], self.sizes[graphs])
+
+    def __getitem__(self, graphs: Tensor) -> "Batch":
+        """Select graphs by [K] positions, which may repeat."""
+        sizes, counts = self.sizes[graphs], self.edge_counts[graphs]
+        nodes = self.node_rows(graphs)
+        edges = spans(self.edge_counts.cumsum(0)[graphs] - counts, counts)
+        shift = torch.repeat_interleave(sizes.cumsum(0) - sizes - self.starts[graphs], counts)
+        return Batch(
+            sizes,
+            self.colours[nodes],
+            self.labels[nodes],
+            self.attributes[nodes],
+            self.source[edges] + shift,
+            self.target[edges] + shift,
+            self.edge_colours[edges],
+            self.edge_features[edges],
+            self.directed,
+        )
+
+
+class _NeighbourSum(torch.autograd.Function):
+    """A @ X for a symmetric adjacency A. Its gradient is the same product, which is far quicker than torch's own."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, neighbours: Tensor, first_links: Tensor) -> Tensor:
+        context.save_for_backward(neighbours, first_links)
+        return embedding_bag(neighbours, values.detach().contiguous(), first_links, mode="sum")
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _NeighbourSum.apply(gradients[0], *context.saved_tensors), None, None
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """Join batches end to end."""
+    shifts = list(accumulate((batch.nodes for batch in batches[:-1]), initial=0))
+    return Batch(
+        torch.cat([batch.sizes for batch in batches]),
+        torch.cat([batch.colours for batch in batches]),
+        torch.cat([batch.labels for batch in batches]),
+        torch.cat([batch.attributes for batch in batches]),
+        torch.cat([batch.source + shift for batch, shift in zip(batches, shifts, strict=True)]),
+        torch.cat([batch.target + shift for batch, shift in zip(batches, shifts, strict=True)]),
+        torch.cat([batch.edge_colours for batch in batches]),
+        torch.cat([batch.edge_features for batch in batches]),
+        batches[0].directed,
+    )
+
+
+def pair_keys(first: Tensor, second: Tensor) -> Tensor:
+    """Pack pairs of node numbers into integers that sort as the pairs do."""
+    return first << 32 | second
+
+
+def unpair(keys: Tensor) -> tuple[Tensor, Tensor]:
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
+def merge_edges(source: Tensor, target: Tensor, directed: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the distinct edges, sorted, and the one that each given edge became."""
+    if not directed:
+        source, target = torch.minimum(source, target), torch.maximum(source, target)
+    keys, merged = pair_keys(source, target).unique(return_inverse=True)
+    return *unpair(keys), merged

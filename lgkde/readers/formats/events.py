@@ -1,0 +1,47 @@
+"""Event logs: each event type is a node, and each succession of two events a directed, counted edge."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lgkde.data import names, values
+from lgkde.data.graphs import LABEL, WEIGHT, Graphs
+from lgkde.readers.building.assembly import Assembly, distinct_within
+from lgkde.readers.building.grouping import Rows
+from lgkde.readers.building.times import microseconds
+
+
+def event_graphs(shard: Assembly, rows: Rows) -> Graphs:
+    """Build each session's graph. An edge's `gap` is the mean of log(1 + milliseconds) between its two events."""
+    graph, table, options = rows.graph, rows.table, shard.options
+    event = names.require(table.column_names, "event", options, shard.where)
+    time = names.find(table.column_names, "time", options)
+    if "time_column" in options:
+        time = names.require(table.column_names, "time", options, shard.where)
+    used = {event, time}
+    codes, kinds = values.encode(table[event])
+    shard.reject(graph, codes == pc.index(kinds, "").as_py(), lambda row: f"a row has no {event}")
+    times = None
+    if time:
+        column = table[time]
+        if time == "time" and "date" in table.column_names:
+            used.add("date")
+            column = pc.binary_join_element_wise(values.as_text(table["date"]), values.as_text(column), " ")
+        times = microseconds(column, graph, f"{shard.where}, column {time}", shard.decimal, options.get("day_first"))
+        shard.reject(graph, np.isnan(times), lambda row: f"the {time} {column[row].as_py() or ''!r} is not a time")
+        if ((np.diff(times) < 0) & (graph[1:] == graph[:-1])).any():
+            order = np.lexsort((times, graph))
+            codes, times = codes[order], times[order]
+    shard.ignored |= {name: "describes single events" for name in table.column_names if name not in used}
+
+    node, shard.node_graph, kind = distinct_within(graph, codes, max(len(kinds), 1))
+    shard.node_ids, shard.nodes = kinds.take(kind), {LABEL: values.categorical(kind, kinds)}
+    steps = np.flatnonzero(graph[1:] == graph[:-1])
+    first = np.searchsorted(shard.node_graph, np.arange(len(shard.ids)))[graph[steps]]
+    width = int((node[steps + 1] - first).max(initial=0)) + 1
+    pairs = (node[steps] - first) * width + (node[steps + 1] - first)
+    edge, shard.edge_graph, pair = distinct_within(graph[steps], pairs, width * width)
+    counts = np.bincount(edge).astype(np.float64)
+    shard.edges = {WEIGHT: counts}
+    if times is not None:
+        shard.edges["gap"] = np.bincount(edge, np.log1p(np.diff(times)[steps] / 1000)) / counts
+    return shard.finish(np.stack(np.divmod(pair, width)), directed=True, local=True)

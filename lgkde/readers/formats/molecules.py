@@ -1,0 +1,201 @@
+"""Molecules from SMILES and SDF, standardised so that a molecule is the same graph however it is written."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from lgkde.data import names, values
+from lgkde.data.graphs import LABEL
+from lgkde.data.options import Options
+from lgkde.errors import InputError, import_extra
+from lgkde.readers import limits
+from lgkde.readers.building.records import Record
+from lgkde.readers.sources.files import File
+from lgkde.readers.sources.tables import Table, empty_rows
+
+_SMILES = r"^\s*(\[[^\]]+\]|Br|Cl|[BCNOPSFIbcnops*])(\[[^\]]+\]|Br|Cl|[BCNOPSFIbcnops*\d()=#$:/\\.%-])*\s*$"
+_CLASSES = "label y activity active target outcome"
+
+
+def smiles_column(table: Table, options: Options) -> str | None:
+    """Find a table's SMILES by the column's name, or else by its contents."""
+    column = names.find(table.columns, "smiles", options)
+    if column or ("smiles_column" in options and not options.get("or_usual_names")):
+        return column
+    if column := next((name for name in table.columns if "smiles" in name), None):
+        return column
+    batch, _ = next(table.batches(), (None, None))
+    if not batch:
+        return None
+    shares = {}
+    for name in table.columns:
+        sample = values.as_text(batch[name][:200])
+        likely = values.matches(sample, _SMILES) & values.matches(sample, r"[Cc].*[A-Za-z]|[A-Za-z].*[Cc]")
+        shares[name] = likely.sum() / max(values.matches(sample, r"\S").sum(), len(sample) / 2)
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] < 0.3:
+        return None
+    if re.fullmatch(r"(br|cl|[cnosfh\d_])+", best):
+        raise InputError(f"{table.name} has no header row: add one, or save it as a .smi file")
+    return best
+
+
+def read_smiles_table(table: Table, options: Options) -> Iterator[Record]:
+    smiles = smiles_column(table, options)
+    others = [name for name in table.columns if name != smiles and not name.startswith("unnamed_")]
+    keys = _about_keys(others, options)
+    for batch, _ in table.batches():
+        if len(table.columns) > 1:
+            batch = batch.filter(~empty_rows(batch).to_numpy())
+        for piece in batch.to_batches(10_000):
+            for text, *cells in zip(
+                *(values.as_text(piece[name]).to_pylist() for name in [smiles, *others]), strict=True
+            ):
+                yield _from_smiles(text.strip(), dict(zip(keys, map(str.strip, cells), strict=True)))
+
+
+def read_smi(file: File, options: Options) -> Iterator[Record]:
+    """Read lines of SMILES, each perhaps followed by a name, or by the columns that a header names."""
+    keys, first = ["id"], True
+    for _, line in file.lines():
+        if not line.strip() or line.startswith("#"):
+            continue
+        line = re.sub(r"^(\S+) \|[^|]*\|", r"\1", line)  # CXSMILES adds coordinates and stereo groups before the name
+        cells = line.split("\t") if "\t" in line else line.split(None, -1 if first and _is_header(line) else len(keys))
+        text, *cells = map(str.strip, cells)
+        if first and _is_header(text):
+            keys = _about_keys([names.standard(cell) for cell in cells], options)
+        elif line[0] == " " and not cells and not re.match(_SMILES, text):  # a name after an empty SMILES
+            yield _from_smiles("", {"id": text})
+        else:
+            spare = (f"column_{number}" for number in range(len(keys) + 2, len(cells) + 2))
+            yield _from_smiles(text, dict(zip([*keys, *spare], cells, strict=False)))
+        first = False
+
+
+def read_sdf(file: File, options: Options) -> Iterator[Record]:
+    lines: list[str] = []
+    for number, line in file.lines():
+        if line.startswith("$$$$"):
+            yield _from_mol_block(lines, options)
+            lines = []
+        else:
+            lines.append(line)
+            limits.check(len(lines), 100 * limits.ATOMS, f"{file.name}, line {number}", "lines in one molecule")
+    if any(map(str.strip, lines)):
+        yield _from_mol_block(lines, options)
+
+
+def from_object(item: Any) -> Record:
+    """Read SMILES text or an RDKit molecule. Anything else is a gap, such as RDKit's None for an invalid molecule."""
+    if isinstance(item, str):
+        return _from_smiles(item.strip(), {})
+    if not hasattr(item, "GetAtoms"):
+        return Record(reason=f"it is {item}")
+    kit, about = _toolkit(), {"id": item.GetProp("_Name")} if item.HasProp("_Name") else {}
+    with kit.quiet():
+        return kit.record(kit.chem.Mol(item), about, "invalid molecule")  # a copy, as standardising changes it
+
+
+def _is_header(line: str) -> bool:
+    return "smiles" in "".join(line.lower().split()[:1])
+
+
+def _about_keys(columns: list[str], options: Options) -> list[str]:
+    """Give a table's id and class columns the names that a graph's own fields have, unless options name them."""
+    ids = [name for name in columns if re.search(r"(^|_)([a-z]?id|name|title)$|^(compound|molecule|drug)$", name)]
+    ids.sort(key=lambda name: not name.endswith("id"))
+    key = names.find(columns, "graph", options, " ".join(["id", *ids]))
+    label = names.find([name for name in columns if name != key], "class", options, _CLASSES)
+    renamed = {"id": "other_id", key: "id", label: "graph_label"}
+    return [name if name in names.named(options) else renamed.get(name, name) for name in columns]
+
+
+def _from_smiles(text: str, about: dict[str, Any]) -> Record:
+    if not text:
+        return Record(about, reason="its SMILES is empty")
+    if len(text) > 10 * limits.ATOMS:
+        return Record(about, reason=f"it is past the limit of {limits.ATOMS:,} atoms")
+    kit = _toolkit()
+    with kit.quiet():
+        molecule = kit.chem.MolFromSmiles(text, kit.smiles_settings) if text.isascii() else None
+        return kit.record(molecule, about, f"invalid SMILES {text[:80]!r}")
+
+
+def _from_mol_block(lines: list[str], options: Options) -> Record:
+    kit, block = _toolkit(), "\n".join(lines) + "\n"
+    fields = {names.standard(name): value for name, value in re.findall(r"^>.*?<(.+)>.*\n(.*)", block, re.MULTILINE)}
+    if title := "".join(lines[:1]).strip():
+        fields["graph_id"] = title
+    about = dict(zip(_about_keys(list(fields), options), fields.values(), strict=True))
+    with kit.quiet():
+        return kit.record(kit.chem.MolFromMolBlock(block, sanitize=False), about, "invalid SDF record")
+
+
+class _Toolkit:
+    """RDKit's standardisers, which are slow to set up, and the fields that atoms and bonds share."""
+
+    def __init__(self) -> None:
+        self.chem = import_extra("rdkit.Chem", "molecules")
+        self.quiet = import_extra("rdkit.rdBase", "molecules").BlockLogs
+        standardise = import_extra("rdkit.Chem.MolStandardize.rdMolStandardize", "molecules")
+        with self.quiet():
+            self.disconnector, self.normaliser = standardise.MetalDisconnector(), standardise.Normalizer()
+            self.chooser, self.uncharger = (
+                standardise.LargestFragmentChooser(preferOrganic=True),
+                standardise.Uncharger(),
+            )
+        self.metal = self.chem.MolFromSmarts("[!#1;!#5;!#6;!#7;!#8;!#9;!#14;!#15;!#16;!#17;!#35;!#53]")
+        self.charged = self.chem.MolFromSmarts("[!+0]")
+        self.smiles_settings = self.chem.SmilesParserParams()
+        self.smiles_settings.parseName = self.smiles_settings.sanitize = self.smiles_settings.removeHs = False
+
+    def record(self, molecule: Any, about: dict[str, Any], fault: str) -> Record:
+        if molecule is None:
+            return Record(about, reason=fault)
+        if molecule.GetNumAtoms() > limits.ATOMS:
+            return Record(about, reason=f"it is past the limit of {limits.ATOMS:,} atoms")
+        try:
+            molecule = self._standardised(molecule)
+        except (ValueError, RuntimeError) as error:
+            return Record(about, reason=f"{fault}: {' '.join(str(error).split())}")
+        atoms = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
+        bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
+        return Record(
+            about,
+            False,
+            range(len(atoms)),
+            [_atom(atom.GetSymbol(), atom.GetIsAromatic(), atom.GetFormalCharge()) for atom in atoms],
+            [bond.GetBeginAtomIdx() for bond in bonds],
+            [bond.GetEndAtomIdx() for bond in bonds],
+            [_bond(bond.GetBondType()) for bond in bonds],
+        )
+
+    def _standardised(self, molecule: Any) -> Any:
+        """Return the largest fragment, as neutral as it can be, with implicit hydrogens."""
+        self.chem.SanitizeMol(molecule)
+        if molecule.GetNumAtoms() > molecule.GetNumHeavyAtoms() > 0:
+            molecule = self.chem.RemoveAllHs(molecule)
+        if molecule.HasSubstructMatch(self.metal):
+            molecule = self.disconnector.Disconnect(molecule)
+        if len(self.chem.GetMolFrags(molecule)) > 1:
+            molecule = self.chooser.choose(molecule)
+        molecule = self.normaliser.normalize(molecule)
+        if molecule.HasSubstructMatch(self.charged):
+            molecule = self.uncharger.uncharge(molecule)
+        self.chem.SanitizeMol(molecule)
+        return molecule
+
+
+_toolkit = cache(_Toolkit)
+
+
+@cache
+def _atom(element: str, aromatic: bool, charge: int) -> dict[str, str]:
+    return {LABEL: element, "form": ("aromatic" if aromatic else "aliphatic") + (f" {charge:+}" if charge else "")}
+
+
+@cache
+def _bond(kind: Any) -> dict[str, str]:
+    return {LABEL: str(kind).lower()}

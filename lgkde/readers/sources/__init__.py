@@ -1,0 +1,1 @@
+"""Where rows and values come from: files, archives, downloads, delimited text and JSON."""

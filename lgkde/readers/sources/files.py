@@ -1,0 +1,162 @@
+"""The files of a folder or an archive, as streams. Nothing is ever unpacked under a name that an archive gives."""
+
+import bz2
+import gzip
+import io
+import lzma
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from lgkde.data.names import natural_order
+from lgkde.errors import InputError
+from lgkde.readers import limits
+
+BLOCK = 8 * limits.MIB  # characters parsed at a time
+
+_CODECS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".tgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on disk or in an archive, perhaps compressed."""
+
+    name: str  # its path, for messages
+    opener: Callable[[], Any]
+    packed_size: int  # of the file on disk that holds it
+    encoding: str
+    in_archive: bool = False
+
+    @cached_property
+    def path(self) -> PurePosixPath:
+        """The path without its compression suffix."""
+        path = PurePosixPath(self.name)
+        if path.suffix.lower() == ".tgz":
+            return path.with_suffix(".tar")
+        return path.with_suffix("") if path.suffix.lower() in _CODECS else path
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @contextmanager
+    def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """Open the unpacked bytes."""
+        codec = _CODECS.get(PurePosixPath(self.name).suffix.lower())
+        with ExitStack() as stack:
+            with _unpacking(self.name):
+                stream = stack.enter_context(self.opener())
+            if codec or self.in_archive:
+                stream = io.BufferedReader(_Unpacked(stack.enter_context(codec(stream)) if codec else stream, self))
+                if seekable:
+                    copy = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(stream, copy)
+                    copy.seek(0)
+                    stream = copy
+            yield stream
+
+    def blocks(self, size: int | None = None, whole_lines: bool = True) -> Iterator[tuple[int, str]]:
+        """Yield the text in blocks, each with the number of its first line."""
+        line = 1
+        with self.open() as stream, io.TextIOWrapper(stream, self.encoding) as text:
+            try:
+                while block := text.read(size or BLOCK):
+                    if whole_lines and not block.endswith("\n"):
+                        block += text.readline(limits.LINE + 1)
+                    if line == 1:
+                        block = block.removeprefix("\ufeff")
+                    end = line + block.count("\n")
+                    if whole_lines:
+                        last = len(block) - block.rfind("\n") - 1
+                        limits.check(last, limits.LINE, f"{self.name}, line {end}", "characters in a line")
+                    yield line, block
+                    line = end
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    line += error.object[: error.start].count(b"\n")
+                raise InputError(
+                    f"{self.name}, line {line}: this is not {self.encoding} text: save it as UTF-8, "
+                    "or give its encoding with --encoding (such as cp1252 or utf-16)"
+                ) from None
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number."""
+        for first, block in self.blocks():
+            yield from enumerate(block.removesuffix("\n").split("\n"), first)
+
+
+def list_files(path: Path, encoding: str, stack: ExitStack) -> list[File]:
+    """List a file, or the visible files under a folder, with each archive replaced by its members."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    paths = [path]
+    if path.is_dir():
+        paths = [found for found in path.rglob("*") if _visible(found.relative_to(path).parts) and found.is_file()]
+    files = []
+    for found in paths:
+        file = File(found.as_posix(), partial(found.open, "rb"), found.stat().st_size, encoding)
+        files += _members(file, stack) if file.suffix in (".zip", ".tar") and file.packed_size else [file]
+    return sorted(files, key=lambda file: natural_order(file.name))
+
+
+def _visible(parts: tuple[str, ...]) -> bool:
+    hidden = any(part != ".." and part.startswith((".", "__MACOSX", "_SUCCESS")) for part in parts)
+    return bool(parts) and not hidden and not parts[-1].endswith((".part", ".tmp", ".dvc"))
+
+
+def _members(archive: File, stack: ExitStack) -> list[File]:
+    stream = stack.enter_context(archive.open(seekable=True))
+    members: list[tuple[str, int, Callable[[], Any]]] = []
+    with _unpacking(archive.name):
+        if archive.suffix == ".zip":
+            zipped = stack.enter_context(zipfile.ZipFile(stream))
+            members = [(m.filename, m.file_size, partial(zipped.open, m)) for m in zipped.infolist() if not m.is_dir()]
+        else:
+            tar = stack.enter_context(tarfile.TarFile(fileobj=stream))
+            members = [(m.name, m.size, partial(tar.extractfile, m)) for m in tar if m.isfile()]
+    limits.check(len(members), limits.ARCHIVE_FILES, archive.name, "files")
+    limits.check(sum(m[1] for m in members), limits.unpacked(archive.packed_size), archive.name, "unpacked bytes")
+    files = []
+    for name, _, opener in members:
+        inside = PurePosixPath(name.replace("\\", "/"))
+        if inside.is_absolute() or ".." in inside.parts:
+            raise InputError(f"{archive.name}: the member {name!r} points outside the archive")
+        if _visible(inside.parts):
+            files.append(replace(archive, name=f"{archive.name}/{inside}", opener=opener, in_archive=True))
+            if files[-1].suffix in (".zip", ".tar"):
+                raise InputError(f"{files[-1].name}: an archive inside an archive is not read: unpack the outer one")
+    return files
+
+
+@contextmanager
+def _unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(f"{name} cannot be read: {error}") from error
+
+
+class _Unpacked(io.RawIOBase):
+    """A decompressing stream that stops at the limit, and names the file when it is damaged."""
+
+    def __init__(self, stream: Any, file: File) -> None:
+        self.stream, self.file, self.count = stream, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _unpacking(self.file.name):
+            count = self.stream.readinto(memoryview(buffer)[: 2**16])
+        self.count += count
+        limits.check(self.count, limits.unpacked(self.file.packed_size), self.file.name, "unpacked bytes")
+        return count

@@ -1,0 +1,1 @@
+"""From scores to decisions: p-values, the threshold, false discoveries and drift."""

@@ -1,0 +1,1 @@
+"""A model as a file, and the migrations that open files of earlier formats."""
