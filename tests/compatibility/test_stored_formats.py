@@ -1,7 +1,8 @@
 """What released versions stored still opens, and scores as it did.
 
-Each format's folder was made once from `lgkde_flows.example` traces, and is never remade: a model with its scores for
-today.csv, and a workspace that has trained one version and scored that same drop.
+Each format's folder was made once, from generated data, by the release that wrote that format, and is never remade.
+A model stands beside some data and the scores that it gave them. A workspace has trained one version and scored
+today.csv.
 """
 
 import json
@@ -17,7 +18,13 @@ import pytest
 from lgkde import LGKDE
 from lgkde.scores import read_scores
 
-FORMATS = pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+HERE = Path(__file__).parent
+MODELS, WORKSPACES = (
+    pytest.mark.parametrize(
+        "folder", sorted(path.parent for path in HERE.rglob(name)), ids=lambda path: str(path.relative_to(HERE))
+    )
+    for name in ("model.lgkde", "workspace.tar.xz")
+)
 COLUMNS = ["graph_id", "anomaly_score", "log_density", "p_value", "is_anomaly", "unseen_labels", "status"]
 
 
@@ -25,14 +32,19 @@ def assert_same(scores, stored):
     pd.testing.assert_frame_equal(scores[COLUMNS], read_scores(stored)[COLUMNS], rtol=1e-3, atol=1e-3)
 
 
-@FORMATS
-def test_a_stored_model(folder):
-    scores = LGKDE.load(folder / "model.lgkde").score(folder / "today.csv", explain=True)
+@MODELS
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_stored_model(folder, saved_again, tmp_path):
+    detector = LGKDE.load(folder / "model.lgkde")
+    if saved_again:
+        detector.save(tmp_path / "again.lgkde")
+        detector = LGKDE.load(tmp_path / "again.lgkde")
+    scores = detector.score(*folder.glob("today.*"), explain=True)
     assert_same(scores, folder / "scores.csv")
     assert (scores.explanation != "").tolist() == scores.is_anomaly.tolist()
 
 
-@FORMATS
+@WORKSPACES
 def test_a_stored_workspace(folder, tmp_path):
     shutil.unpack_archive(folder / "workspace.tar.xz", tmp_path, filter="data")
     (stored,) = tmp_path.glob("data/scores/*.csv")
