@@ -41,7 +41,7 @@ def test_a_stored_model(folder, saved_again, tmp_path):
         detector = LGKDE.load(tmp_path / "again.lgkde")
     scores = detector.score(*folder.glob("today.*"), explain=True)
     assert_same(scores, folder / "scores.csv")
-    assert (scores.explanation != "").tolist() == scores.is_anomaly.tolist()
+    assert (scores.explanation != "").tolist() == scores.is_anomaly.fillna(False).tolist()
 
 
 @WORKSPACES
