@@ -35,6 +35,6 @@ def read_shards(source: Any, **options: Any) -> Iterator["Graphs"]:
 
 def read_labels(path: str | PathLike[str]) -> dict[str, str]:
     """Read a `graph_id,label` table as each graph's class."""
-    from lgkde.readers.formats.graph_rows import read_classes
+    from lgkde.readers.formats.labels import read_classes
 
     return read_classes(path)

@@ -16,12 +16,15 @@ import pandas as pd
 from lgkde.data.graphs import Graphs
 from lgkde.data.options import Options, checked
 from lgkde.errors import InputError, listing
-from lgkde.readers.building.records import Record, read_records
-from lgkde.readers.formats import graph_rows, molecules, traces, tu
+from lgkde.readers.building.raw_graphs import RawGraph, assemble_shards
+from lgkde.readers.formats import molecules, table_kinds, traces, tu
+from lgkde.readers.formats.node_link import read_node_link
 from lgkde.readers.formats.objects import read_objects
-from lgkde.readers.sources import jsonfiles
+from lgkde.readers.formats.table_graphs import read_tables
+from lgkde.readers.sources import json_values
 from lgkde.readers.sources.files import File, list_files
-from lgkde.readers.sources.tables import Table, frame_table, json_table, open_table
+from lgkde.readers.sources.table_files import open_table
+from lgkde.readers.sources.tables import Table, frame_table
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +92,8 @@ def _read_files(files: list[File], where: str, options: Options, shard_rows: int
         if form == "opentelemetry":
             exports.append(file)
         elif form in ("table", "json rows"):
-            table = open_table(file, options) if form == "table" else json_table(file, jsonfiles.documents)
-            folder = file.path.parent.parent if graph_rows.is_part(file.name) else file.path.parent
+            table = open_table(file, options) if form == "table" else json_values.json_table(file)
+            folder = file.path.parent.parent if table_kinds.is_part(file.name) else file.path.parent
             folders.setdefault(folder, []).extend([table] if table else [])
         elif form is None:
             skipped.append(file.name)
@@ -103,10 +106,10 @@ def _read_files(files: list[File], where: str, options: Options, shard_rows: int
     for tables in folders.values():
         yield from _read_tables(tables, options, shard_rows)
     if exports:  # an exporter starts a new file in the middle of a trace
-        spans = traces.span_table(where, chain.from_iterable(map(jsonfiles.documents, exports)), options)
-        yield from graph_rows.read_tables({"spans": [spans]}, options, shard_rows)
-    records = chain.from_iterable(_records(form, file, options) for form, file in serial)
-    yield from read_records(records, where, options, shard_rows)
+        spans = traces.span_table(where, chain.from_iterable(map(json_values.documents, exports)), options)
+        yield from read_tables({"spans": [spans]}, options, shard_rows)
+    raw_graphs = chain.from_iterable(_raw_graphs(form, file, options) for form, file in serial)
+    yield from assemble_shards(raw_graphs, where, options, shard_rows)
 
 
 def _format(file: File, guess: bool) -> str | None:
@@ -121,7 +124,7 @@ def _format(file: File, guess: bool) -> str | None:
         return "graphml" if start.startswith("<") else "table"
     if re.search(r'"nodes"\s*:\s*\[', start):  # spares parsing a large graph twice
         return "json"
-    documents = (document for _, document in islice(jsonfiles.documents(file), 100))
+    documents = (document for _, document in islice(json_values.documents(file), 100))
     first = next((document for document in documents if isinstance(document, dict) and document), None)
     if first is None:
         return None
@@ -130,9 +133,9 @@ def _format(file: File, guess: bool) -> str | None:
     return "json rows" if {"nodes", "edges", "links", "graph", "graphs"}.isdisjoint(first) else "json"
 
 
-def _records(form: str, file: File, options: Options) -> Iterator[Record]:
+def _raw_graphs(form: str, file: File, options: Options) -> Iterator[RawGraph]:
     if form == "json":
-        return jsonfiles.read_node_link(file)
+        return read_node_link(file)
     if form == "graphml":
         from lgkde.readers.formats.graphml import read_graphml
 
@@ -144,18 +147,18 @@ def _read_tables(tables: list[Table], options: Options, shard_rows: int | None) 
     """Read one folder's tables: each by itself, unless they are parts of one or share a nodes or graphs table."""
     kinds: dict[str, list[Table]] = {}
     for table in tables:
-        kinds.setdefault(graph_rows.kind_of(table, options), []).append(table)
+        kinds.setdefault(table_kinds.kind_of(table, options), []).append(table)
     for table in kinds.pop("molecules", []):
-        yield from read_records(molecules.read_smiles_table(table, options), table.name, options, shard_rows)
-    sides = {kind: kinds.pop(kind) for kind in graph_rows.SIDE_KINDS if kind in kinds}
+        yield from assemble_shards(molecules.read_smiles_table(table, options), table.name, options, shard_rows)
+    sides = {kind: kinds.pop(kind) for kind in table_kinds.SIDE_KINDS if kind in kinds}
     for table in chain.from_iterable(sides.values()):
         if (
             len(kinds) != 1
-            or not graph_rows.is_side_table(table, options)
+            or not table_kinds.is_side_table(table, options)
             or ("nodes" in sides and "edges" not in kinds)
         ):
-            graph_rows.refuse(table, options)
+            table_kinds.refuse(table, options)
     for kind, parts in kinds.items():
-        together = sides or all(graph_rows.is_part(part.name) for part in parts)
+        together = sides or all(table_kinds.is_part(part.name) for part in parts)
         for group in [parts] if together else [[part] for part in parts]:
-            yield from graph_rows.read_tables({**sides, kind: group}, options, shard_rows)
+            yield from read_tables({**sides, kind: group}, options, shard_rows)

@@ -9,13 +9,13 @@ from defusedxml.ElementTree import DefusedXMLParser
 
 from lgkde.errors import InputError
 from lgkde.readers import limits
-from lgkde.readers.building.records import Record
+from lgkde.readers.building.raw_graphs import RawGraph
 from lgkde.readers.sources.files import File
 
 _NUMERIC = ("int", "integer", "long", "float", "double")
 
 
-def read_graphml(file: File) -> Iterator[Record]:
+def read_graphml(file: File) -> Iterator[RawGraph]:
     """Yield each top-level graph; the nodes and edges of graphs nested in it are its own."""
     builder = _Builder(file.name)
     parser = DefusedXMLParser(target=builder)
@@ -45,7 +45,7 @@ class _Builder:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.finished: list[Record] = []
+        self.finished: list[RawGraph] = []
         self.keys: dict[str, dict[str, str]] = {}  # each <key>'s attributes, and its default
         self.defaults: dict[str, dict[str, Any]] = {}
         self.open: list[tuple[str, dict[str, Any]]] = []  # each open element, with its fields or attributes
@@ -65,7 +65,7 @@ class _Builder:
         elif tag == "graph" and len(self.open) == 1:
             self.defaults = {kind: self._defaults(kind) for kind in ("graph", "node", "edge")}
             fields = self.defaults["graph"] | {"id": attributes.get("id")}
-            self.graph = Record(fields, attributes.get("edgedefault") == "directed", [], [], [], [], [])
+            self.graph = RawGraph(fields, attributes.get("edgedefault") == "directed", [], [], [], [], [])
             self.undirected = []
         elif graph and tag == "node":
             graph.names.append(attributes.get("id"))

@@ -10,7 +10,7 @@ from lgkde.data.graphs import LABEL
 from lgkde.data.options import Options
 from lgkde.errors import InputError, import_extra
 from lgkde.readers import limits
-from lgkde.readers.building.records import Record
+from lgkde.readers.building.raw_graphs import RawGraph
 from lgkde.readers.sources.files import File
 from lgkde.readers.sources.tables import Table, empty_rows
 
@@ -41,7 +41,7 @@ def smiles_column(table: Table, options: Options) -> str | None:
     return best
 
 
-def read_smiles_table(table: Table, options: Options) -> Iterator[Record]:
+def read_smiles_table(table: Table, options: Options) -> Iterator[RawGraph]:
     smiles = smiles_column(table, options)
     others = [name for name in table.columns if name != smiles and not name.startswith("unnamed_")]
     keys = _about_keys(others, options)
@@ -55,7 +55,7 @@ def read_smiles_table(table: Table, options: Options) -> Iterator[Record]:
                 yield _from_smiles(text.strip(), dict(zip(keys, map(str.strip, cells), strict=True)))
 
 
-def read_smi(file: File, options: Options) -> Iterator[Record]:
+def read_smi(file: File, options: Options) -> Iterator[RawGraph]:
     """Read lines of SMILES, each perhaps followed by a name, or by the columns that a header names."""
     keys, first = ["id"], True
     for _, line in file.lines():
@@ -74,7 +74,7 @@ def read_smi(file: File, options: Options) -> Iterator[Record]:
         first = False
 
 
-def read_sdf(file: File, options: Options) -> Iterator[Record]:
+def read_sdf(file: File, options: Options) -> Iterator[RawGraph]:
     lines: list[str] = []
     for number, line in file.lines():
         if line.startswith("$$$$"):
@@ -87,15 +87,15 @@ def read_sdf(file: File, options: Options) -> Iterator[Record]:
         yield _from_mol_block(lines, options)
 
 
-def from_object(item: Any) -> Record:
+def from_object(item: Any) -> RawGraph:
     """Read SMILES text or an RDKit molecule. Anything else is a gap, such as RDKit's None for an invalid molecule."""
     if isinstance(item, str):
         return _from_smiles(item.strip(), {})
     if not hasattr(item, "GetAtoms"):
-        return Record(reason=f"it is {item}")
+        return RawGraph(reason=f"it is {item}")
     kit, about = _toolkit(), {"id": item.GetProp("_Name")} if item.HasProp("_Name") else {}
     with kit.quiet():
-        return kit.record(kit.chem.Mol(item), about, "invalid molecule")  # a copy, as standardising changes it
+        return kit.graph(kit.chem.Mol(item), about, "invalid molecule")  # a copy, as standardising changes it
 
 
 def _is_header(line: str) -> bool:
@@ -112,25 +112,25 @@ def _about_keys(columns: list[str], options: Options) -> list[str]:
     return [name if name in names.named(options) else renamed.get(name, name) for name in columns]
 
 
-def _from_smiles(text: str, about: dict[str, Any]) -> Record:
+def _from_smiles(text: str, about: dict[str, Any]) -> RawGraph:
     if not text:
-        return Record(about, reason="its SMILES is empty")
+        return RawGraph(about, reason="its SMILES is empty")
     if len(text) > 10 * limits.ATOMS:
-        return Record(about, reason=f"it is past the limit of {limits.ATOMS:,} atoms")
+        return RawGraph(about, reason=f"it is past the limit of {limits.ATOMS:,} atoms")
     kit = _toolkit()
     with kit.quiet():
         molecule = kit.chem.MolFromSmiles(text, kit.smiles_settings) if text.isascii() else None
-        return kit.record(molecule, about, f"invalid SMILES {text[:80]!r}")
+        return kit.graph(molecule, about, f"invalid SMILES {text[:80]!r}")
 
 
-def _from_mol_block(lines: list[str], options: Options) -> Record:
+def _from_mol_block(lines: list[str], options: Options) -> RawGraph:
     kit, block = _toolkit(), "\n".join(lines) + "\n"
     fields = {names.standard(name): value for name, value in re.findall(r"^>.*?<(.+)>.*\n(.*)", block, re.MULTILINE)}
     if title := "".join(lines[:1]).strip():
         fields["graph_id"] = title
     about = dict(zip(_about_keys(list(fields), options), fields.values(), strict=True))
     with kit.quiet():
-        return kit.record(kit.chem.MolFromMolBlock(block, sanitize=False), about, "invalid SDF record")
+        return kit.graph(kit.chem.MolFromMolBlock(block, sanitize=False), about, "invalid SDF record")
 
 
 class _Toolkit:
@@ -151,18 +151,18 @@ class _Toolkit:
         self.smiles_settings = self.chem.SmilesParserParams()
         self.smiles_settings.parseName = self.smiles_settings.sanitize = self.smiles_settings.removeHs = False
 
-    def record(self, molecule: Any, about: dict[str, Any], fault: str) -> Record:
+    def graph(self, molecule: Any, about: dict[str, Any], fault: str) -> RawGraph:
         if molecule is None:
-            return Record(about, reason=fault)
+            return RawGraph(about, reason=fault)
         if molecule.GetNumAtoms() > limits.ATOMS:
-            return Record(about, reason=f"it is past the limit of {limits.ATOMS:,} atoms")
+            return RawGraph(about, reason=f"it is past the limit of {limits.ATOMS:,} atoms")
         try:
             molecule = self._standardised(molecule)
         except (ValueError, RuntimeError) as error:
-            return Record(about, reason=f"{fault}: {' '.join(str(error).split())}")
+            return RawGraph(about, reason=f"{fault}: {' '.join(str(error).split())}")
         atoms = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
         bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
-        return Record(
+        return RawGraph(
             about,
             False,
             range(len(atoms)),

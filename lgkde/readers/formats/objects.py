@@ -11,7 +11,7 @@ import pandas as pd
 from lgkde.data.graphs import Graphs
 from lgkde.data.options import Options
 from lgkde.errors import InputError
-from lgkde.readers.building.records import from_networkx, read_records
+from lgkde.readers.building.raw_graphs import RawGraph, assemble_shards
 from lgkde.readers.formats.molecules import from_object
 from lgkde.readers.formats.pyg import read_pyg
 
@@ -27,8 +27,8 @@ def read_objects(source: Any, options: Options, shard_rows: int | None) -> Itera
         elif kind == "pyg":
             yield from read_pyg(items, options)
         else:
-            records = map(from_networkx if kind == "networkx" else from_object, items)
-            yield from read_records(records, "the input", options, shard_rows)
+            graphs = map(_from_networkx if kind == "networkx" else from_object, items)
+            yield from assemble_shards(graphs, "the input", options, shard_rows)
 
 
 def _items(source: Any) -> Iterator[Any]:
@@ -55,6 +55,12 @@ def _kind(item: Any) -> str:
     if isinstance(item, str) or _is(item, "rdkit.Chem", "Mol") or pd.isna(item) is True:
         return "molecule"
     _refuse(item)
+
+
+def _from_networkx(graph: Any) -> RawGraph:
+    sources, targets, edges = tuple(zip(*graph.edges(data=True), strict=True)) or ((), (), ())
+    nodes = [fields for _, fields in graph.nodes(data=True)]
+    return RawGraph(graph.graph, graph.is_directed(), list(graph), nodes, sources, targets, edges)
 
 
 def _refuse(item: Any) -> NoReturn:

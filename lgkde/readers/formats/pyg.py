@@ -11,7 +11,7 @@ from lgkde.data.graphs import LABEL, WEIGHT, Graphs
 from lgkde.data.options import Options
 from lgkde.data.values import Field, to_arrow
 from lgkde.readers.building.assembly import Assembly
-from lgkde.readers.building.records import describe
+from lgkde.readers.building.raw_graphs import describe
 
 _NAMES = {
     "x": "attribute",

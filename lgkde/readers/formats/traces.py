@@ -13,7 +13,7 @@ from lgkde.errors import InputError
 from lgkde.readers.building.assembly import Assembly, encode_together, look_up
 from lgkde.readers.building.grouping import Rows
 from lgkde.readers.building.times import microseconds, milliseconds
-from lgkde.readers.sources.tables import Batch, Table
+from lgkde.readers.sources.tables import LocatedRows, Table
 
 _MILLISECONDS = {"s": 1e3, "us": 1e-3, "ns": 1e-6}  # by the end of the duration column's name
 _CATEGORIES = {"operation": ["operation", "operation_name", "span_name", "name"], "status": ["status", "status_code"]}
@@ -88,7 +88,7 @@ def span_table(name: str, documents: Iterable[tuple[str, Any]], options: Options
     wanted = names.named(options)
     columns = ["trace_id", "span_id", "parent_id", "service", "operation", "status", "kind", "duration"]
 
-    def batch(spans: list[tuple], details: list[dict[str, Any]]) -> Batch:
+    def batch(spans: list[tuple], details: list[dict[str, Any]]) -> LocatedRows:
         places, *cells = zip(*spans, strict=True)
         table = pa.table([values.to_arrow(column) for column in cells], columns)
         for key in sorted({key for own in details for key in own} - set(columns)):
@@ -98,7 +98,7 @@ def span_table(name: str, documents: Iterable[tuple[str, Any]], options: Options
                 table = table.append_column(f"#{key}", pa.nulls(len(table)))
         return table, places.__getitem__
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[LocatedRows]:
         spans, details = [], []
         for place, document in documents:
             try:

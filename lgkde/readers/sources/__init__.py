@@ -1,1 +1,1 @@
-"""Where rows and values come from: files, archives, downloads, delimited text and JSON."""
+"""From bytes to rows and values: files, archives, downloads, delimited text, Parquet and JSON. No graphs yet."""

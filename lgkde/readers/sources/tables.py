@@ -1,14 +1,8 @@
-"""Tables from delimited text, Parquet and DataFrames, as batches of Arrow columns with standard names."""
+"""A table, whatever its source: batches of Arrow columns with standard names."""
 
-import csv
-import io
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -16,16 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from lgkde.data import names
-from lgkde.data.options import Options
-from lgkde.data.values import DOUBT_BOTH, DOUBT_COMMA, as_text, to_arrow
+from lgkde.data.values import as_text, to_arrow
 from lgkde.errors import InputError
 from lgkde.readers import limits
-from lgkde.readers.sources.files import File
 
-Batch = tuple[pa.Table, Callable[[int], str]]  # rows, and a function that says where one of them is
-
-_PARQUET_ROWS = 250_000
-_JSON_ROWS = 50_000
+LocatedRows = tuple[pa.Table, Callable[[int], str]]  # rows, and a function that names the file and line of one
 
 
 @dataclass(frozen=True)
@@ -34,57 +23,17 @@ class Table:
 
     name: str
     columns: list[str]
-    batches: Callable[[], Iterator[Batch]]
+    batches: Callable[[], Iterator[LocatedRows]]
     decimal: str | None = None  # see `values.field`
-
-
-def open_table(file: File, options: Options) -> Table | None:
-    """Open a Parquet or delimited file; None if it is blank."""
-    if file.suffix in (".parquet", ".pq"):
-        with file.open(seekable=True) as stream:
-            header = _parquet(file, stream).schema_arrow.names
-        columns = _standard_names(header, file.name)
-        return Table(file.name, columns, partial(_parquet_batches, file, columns))
-    _, start = next(file.blocks(2**16), (1, ""))
-    if not start.strip():
-        return None
-    if "\0" in start:
-        raise InputError(f"{file.name} is not {file.encoding} text: if it is a table, give its --encoding")
-    separator, line, header = _find_header(start, options)
-    columns = _standard_names(header, f"{file.name}, line {line}")
-    decimal = options.get("decimal") or _decimal_mark(start, separator)
-    return Table(file.name, columns, partial(_text_batches, file, separator, line, header, columns), decimal)
 
 
 def frame_table(frame: pd.DataFrame) -> Table:
     """Wrap a DataFrame; named index levels count as columns."""
     if levels := [level for level in frame.index.names if level is not None and level not in frame]:
         frame = frame.reset_index(levels)
-    columns = _standard_names([str(name) for name in frame.columns], "the DataFrame")
+    columns = standard_names([str(name) for name in frame.columns], "the DataFrame")
     table = pa.table([to_arrow(column) for _, column in frame.items()], columns)
     return Table("the DataFrame", columns, lambda: iter([(table, lambda row: f"the DataFrame, row {row}")]))
-
-
-def json_table(file: File, documents: Callable[[File], Iterator[tuple[str, Any]]]) -> Table:
-    """Wrap JSON that holds one flat object for each row."""
-
-    def batches() -> Iterator[Batch]:
-        stream = documents(file)
-        while some := list(islice(stream, _JSON_ROWS)):
-            places, rows = zip(*some, strict=True)
-            for place, row in some:
-                if not isinstance(row, dict):
-                    raise InputError(f"{place}: expected a JSON object, as in the rows before")
-            keys = list(dict.fromkeys(key for row in rows for key in row))
-            cells = [to_arrow([row.get(key) for row in rows]) for key in keys]
-            batch = pa.table(cells, _standard_names(keys, file.name))
-            for name in set(columns) - set(batch.column_names):
-                batch = batch.append_column(name, pa.nulls(len(rows)))
-            yield batch, places.__getitem__
-
-    columns: list[str] = []
-    columns += next(batches())[0].column_names
-    return Table(file.name, columns, batches)
 
 
 def filled_rows(table: Table, key: str) -> Iterator[pa.Table]:
@@ -115,144 +64,10 @@ def _empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.or_(pc.equal(text, ""), pc.utf8_is_space(text))
 
 
-def _standard_names(header: Sequence[str], where: str) -> list[str]:
+def standard_names(header: Sequence[str], where: str) -> list[str]:
     limits.check(len(header), limits.FIELDS, where, "columns")
     columns = [names.standard(name) or f"unnamed_{index}" for index, name in enumerate(header)]
     for name, count in Counter(columns).items():
         if count > 1:
             raise InputError(f"{where}: {count} columns are named {name}")
     return columns
-
-
-def _parquet(file: File, stream: object) -> Any:
-    from pyarrow.parquet import ParquetFile
-
-    try:
-        parquet = ParquetFile(stream, buffer_size=limits.MIB, pre_buffer=False)
-    except (pa.ArrowException, OSError) as error:
-        cause = error if file.packed_size else "it is empty and holds no graphs"
-        raise InputError(f"{file.name} cannot be read as Parquet: {cause}") from error
-    size = sum(parquet.metadata.row_group(group).total_byte_size for group in range(parquet.num_row_groups))
-    limits.check(size, limits.unpacked(file.packed_size), file.name, "unpacked bytes")
-    return parquet
-
-
-def _parquet_batches(file: File, columns: list[str]) -> Iterator[Batch]:
-    def locate(first: int, row: int) -> str:
-        return f"{file.name}, row {first + row}"
-
-    with file.open(seekable=True) as stream:
-        first = 1
-        try:
-            for batch in _parquet(file, stream).iter_batches(_PARQUET_ROWS, use_threads=False):
-                plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch.columns]
-                yield pa.table(plain, columns), partial(locate, first)
-                first += len(batch)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{file.name}, from row {first}: damaged Parquet: {error}") from error
-
-
-def _find_header(start: str, options: Options) -> tuple[str, int, list[str]]:
-    """Return the separator, and the header's last line and cells.
-
-    The header is the first row with the most known column names; failing that, the first full row of the usual width.
-    """
-    known = {name for usual in names.ROLES.values() for name in usual.split()} | names.named(options)
-    known = {name.replace("_", "") for name in known}
-    candidates: list[tuple[Any, int, int, str, int, list[str]]] = []
-    for separator in ",\t;| ":
-        reader = csv.reader(io.StringIO(start[: csv.field_size_limit()]), delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, row) for row in islice(reader, 100) if any(map(str.strip, row))]
-        widths = Counter(len(row) for _, row in rows)
-        for line, row in rows[:30]:
-            filled = [cell for cell in row if cell.strip()]
-            hits = len(known & {names.standard(cell).replace("_", "") for cell in filled})
-            plausible = separator != " " or (hits > 1 and all(cell.isidentifier() for cell in row))
-            usual = widths[len(row)] * 2 > len(rows)
-            rank = (plausible, hits if hits > 1 else 0, usual and len(filled) * 2 > len(row) > 1, usual and hits, -line)
-            candidates.append((rank, len(row), -len(candidates), separator, line, row))
-    return max(candidates)[3:] if candidates else (",", 1, [""])
-
-
-def _decimal_mark(start: str, separator: str) -> str:
-    """Return the mark to assume in a column whose own numbers leave it open."""
-    if separator == ";":
-        return "," if re.search(r'(^|;)[ "-]*[\d.]+,\d+[ "]*(;|$)', start, re.MULTILINE) else DOUBT_BOTH
-    return DOUBT_COMMA
-
-
-def _text_batches(
-    file: File, separator: str, header_line: int, header: list[str], columns: list[str]
-) -> Iterator[Batch]:
-    for first, block in _whole_records(file):
-        if first <= header_line:
-            skipped = block.split("\n", header_line - first + 1)
-            first, block = header_line + 1, skipped[-1] if len(skipped) > header_line - first + 1 else ""
-        if not block.strip():
-            continue
-        rows = partial(_rows, file.name, first, block, separator, len(columns))
-        batch = _parse_fast(block, separator, columns)
-        if batch is None:
-            cells = zip(*(row for _, row in rows()), strict=True)
-            batch = pa.table([pa.array(column, pa.string()) for column in cells], columns)
-        again = pc.equal(batch[0], header[0])  # the header again, as in files that were joined
-        if len(columns) > 1 and pc.any(again).as_py():
-            again = pc.and_(again, pc.equal(batch[1], header[1]))
-            batch = pa.table([pc.if_else(again, "", column) for column in batch.columns], columns)
-        yield batch, partial(_locate, file.name, rows)
-
-
-def _whole_records(file: File) -> Iterator[tuple[int, str]]:
-    """Yield blocks of text that do not end inside a quoted cell."""
-    held_line, held = 0, ""
-    for line, block in file.blocks():
-        if held:
-            line, block, held = held_line, held + block, ""
-        if '"' in block and block.count('"') % 2:
-            cut, odd = len(block), True
-            while odd and cut > 0 and len(block) - cut < 2**16:
-                previous = block.rfind("\n", 0, cut - 1) + 1
-                odd ^= bool(block.count('"', previous, cut) % 2)
-                cut = previous
-            if not odd:
-                held_line, held, block = line + block.count("\n", 0, cut), block[cut:], block[:cut]
-        yield line, block
-    if held:
-        yield held_line, held
-
-
-def _parse_fast(block: str, separator: str, columns: list[str]) -> pa.Table | None:
-    """Parse a tidy block; None if it has ragged rows or odd quoting."""
-    quoted = '"' in block
-    if quoted and (block.count('"') % 2 or f'{separator} "' in block):
-        return None
-    try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(block.encode()),
-            pyarrow.csv.ReadOptions(column_names=columns, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-
-
-def _rows(name: str, first: int, block: str, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
-    """Parse a block slowly, with line numbers. Comments become empty rows, and other ragged rows are refused."""
-    reader = csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True, strict=True)
-    line = first
-    try:
-        for row in reader:
-            if len(row) >= width and not any(map(str.strip, row[width:])):
-                yield line, row[:width]
-            elif any(map(str.strip, row)) and not row[0].startswith("#"):
-                raise InputError(f"{name}, line {line}: the header has {width} cells, but this row has {len(row)}")
-            elif row:
-                yield line, [""] * width
-            line = first + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{name}, line {line}: a quoted cell is not closed properly ({error})") from error
-
-
-def _locate(name: str, rows: Callable[[], Iterator[tuple[int, list[str]]]], row: int) -> str:
-    return f"{name}, line {next(islice(rows(), row, None))[0]}"

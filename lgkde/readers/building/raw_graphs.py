@@ -21,7 +21,7 @@ _BATCH_ROWS = 200_000  # Python objects are large, so these shards are smaller t
 
 
 @dataclass
-class Record:
+class RawGraph:
     """One graph, as Python values. `about` holds its own fields, such as its id and class."""
 
     about: Fields = field(default_factory=dict)
@@ -34,18 +34,14 @@ class Record:
     reason: str = ""
 
 
-def from_networkx(graph: Any) -> Record:
-    sources, targets, edges = tuple(zip(*graph.edges(data=True), strict=True)) or ((), (), ())
-    nodes = [fields for _, fields in graph.nodes(data=True)]
-    return Record(graph.graph, graph.is_directed(), list(graph), nodes, sources, targets, edges)
-
-
-def read_records(records: Iterable[Record], where: str, options: Options, shard_rows: int | None) -> Iterator[Graphs]:
-    """Yield records as shards. A graph without an id has None, for the caller to number."""
+def assemble_shards(
+    graphs: Iterable[RawGraph], where: str, options: Options, shard_rows: int | None
+) -> Iterator[Graphs]:
+    """Yield raw graphs as shards. A graph without an id has None, for the caller to number."""
     batch, rows = [], 0
-    for record in records:
-        batch.append(record)
-        rows += len(record.nodes) + len(record.edges) + 1
+    for graph in graphs:
+        batch.append(graph)
+        rows += len(graph.nodes) + len(graph.edges) + 1
         if rows >= min(shard_rows or _BATCH_ROWS, _BATCH_ROWS):
             yield _assemble(batch, where, options)
             batch, rows = [], 0
@@ -74,21 +70,21 @@ def describe(shard: Assembly, abouts: Sequence[Fields]) -> None:
     shard.ignored |= dict.fromkeys(sorted(others), "describes the whole graph")
 
 
-def _assemble(records: list[Record], where: str, options: Options) -> Graphs:
-    directions = {record.directed for record in records}
+def _assemble(graphs: list[RawGraph], where: str, options: Options) -> Graphs:
+    directions = {graph.directed for graph in graphs}
     directed = True if True in directions else False if False in directions else None
     if directed and options.get("directed", True):
-        records = [_both_ways(record) if record.directed is False else record for record in records]
+        graphs = [_both_ways(graph) if graph.directed is False else graph for graph in graphs]
 
     def joined(part: str) -> list[Any]:
-        return list(chain.from_iterable(getattr(record, part) for record in records))
+        return list(chain.from_iterable(getattr(graph, part) for graph in graphs))
 
     def owners(part: str) -> Any:
-        return np.repeat(np.arange(len(records), dtype=np.int32), [len(getattr(record, part)) for record in records])
+        return np.repeat(np.arange(len(graphs), dtype=np.int32), [len(getattr(graph, part)) for graph in graphs])
 
-    shard = Assembly([""] * len(records), where, options)
-    describe(shard, [record.about for record in records])
-    shard.reasons[:] = [record.reason for record in records]
+    shard = Assembly([""] * len(graphs), where, options)
+    describe(shard, [graph.about for graph in graphs])
+    shard.reasons[:] = [graph.reason for graph in graphs]
     ends = shard.link(
         owners("edges"),
         _names(joined("sources")),
@@ -100,14 +96,14 @@ def _assemble(records: list[Record], where: str, options: Options) -> Graphs:
     return shard.finish(ends, directed)
 
 
-def _both_ways(record: Record) -> Record:
+def _both_ways(graph: RawGraph) -> RawGraph:
     """List an undirected graph's edges in both directions, for a place among directed graphs."""
-    back = [index for index, (u, v) in enumerate(zip(record.sources, record.targets, strict=True)) if u != v]
+    back = [index for index, (u, v) in enumerate(zip(graph.sources, graph.targets, strict=True)) if u != v]
     return replace(
-        record,
-        sources=[*record.sources, *(record.targets[index] for index in back)],
-        targets=[*record.targets, *(record.sources[index] for index in back)],
-        edges=[*record.edges, *(record.edges[index] for index in back)],
+        graph,
+        sources=[*graph.sources, *(graph.targets[index] for index in back)],
+        targets=[*graph.targets, *(graph.sources[index] for index in back)],
+        edges=[*graph.edges, *(graph.edges[index] for index in back)],
     )
 
 

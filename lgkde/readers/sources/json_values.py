@@ -1,16 +1,21 @@
-"""JSON as a stream of values, and node-link graphs among them."""
+"""JSON as a stream of values, or as a table with one value for each row."""
 
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
+import pyarrow as pa
+
+from lgkde.data.values import to_arrow
 from lgkde.errors import InputError
 from lgkde.readers import limits
-from lgkde.readers.building.records import Record
 from lgkde.readers.sources.files import File
+from lgkde.readers.sources.tables import LocatedRows, Table, standard_names
 
-_SPACE = re.compile(r"[\s\ufeff]*")
+_SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined have a byte-order mark between their values
+_BATCH_ROWS = 50_000
 
 
 def documents(file: File) -> Iterator[tuple[str, Any]]:
@@ -30,45 +35,26 @@ def documents(file: File) -> Iterator[tuple[str, Any]]:
         text.skip()
 
 
-def read_node_link(file: File) -> Iterator[Record]:
-    for _, document in documents(file):
-        wrapped = isinstance(document, dict) and isinstance(document.get("graphs"), list)
-        yield from map(_record, document["graphs"] if wrapped else [document])
+def json_table(file: File) -> Table:
+    """Wrap JSON that holds one flat object for each row."""
 
+    def batches() -> Iterator[LocatedRows]:
+        stream = documents(file)
+        while some := list(islice(stream, _BATCH_ROWS)):
+            places, rows = zip(*some, strict=True)
+            for place, row in some:
+                if not isinstance(row, dict):
+                    raise InputError(f"{place}: expected a JSON object, as in the rows before")
+            keys = list(dict.fromkeys(key for row in rows for key in row))
+            cells = [to_arrow([row.get(key) for row in rows]) for key in keys]
+            batch = pa.table(cells, standard_names(keys, file.name))
+            for name in set(columns) - set(batch.column_names):
+                batch = batch.append_column(name, pa.nulls(len(rows)))
+            yield batch, places.__getitem__
 
-def _record(document: Any) -> Record:
-    """Convert what `networkx.node_link_data` writes; anything else gives a rejected graph."""
-    if not isinstance(document, dict):
-        return Record(reason="it is not a JSON object")
-    parts = ("directed", "multigraph", "graph", "nodes", "links", "edges")
-    about = {key: value for key, value in document.items() if key not in parts}
-    if isinstance(document.get("graph"), dict):
-        about |= document["graph"]
-    nodes, lists = document.get("nodes"), [document[key] for key in ("edges", "links") if document.get(key) is not None]
-    if not isinstance(nodes, list):
-        return Record(about, reason="it has no list of nodes")
-    if not lists or not all(isinstance(edges, list) for edges in lists):
-        return Record(about, reason="it has no list of edges or links")
-    edges = max(lists, key=len)
-    nodes = [node if isinstance(node, dict) else {"id": node} for node in nodes]
-    edges = [
-        dict(zip(("source", "target"), e, strict=True)) if isinstance(e, list) and len(e) == 2 else e for e in edges
-    ]
-    if not all(isinstance(edge, dict) for edge in edges):
-        return Record(about, reason="an edge is not an object with a source and a target")
-    sources, targets = ([edge.pop(end, None) for edge in edges] for end in ("source", "target"))
-    if any("id" in node for node in nodes):
-        names = [node.pop("id", None) for node in nodes]
-    elif any(isinstance(source, str) for source in sources):
-        names = [node.pop("name", None) for node in nodes]
-    else:
-        names = list(range(len(nodes)))  # D3 refers to nodes by position
-    if document.get("multigraph"):
-        for edge in edges:
-            edge.pop("key", None)
-    directed = document.get("directed")
-    directed = None if directed is None else str(directed).lower() in ("true", "1")
-    return Record(about, directed, names, nodes, sources, targets, edges)
+    columns: list[str] = []
+    columns += next(batches())[0].column_names
+    return Table(file.name, columns, batches)
 
 
 class _Text:
