@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from lgkde import InputError, read_graphs
-from lgkde.readers import read_labels
+from lgkde.readers import limits, read_labels
 from lgkde.readers.sources import files
 from tests.reading.samples import conformed, contents, write
 
@@ -102,6 +102,56 @@ def test_an_ambiguous_mark_is_not_guessed(tmp_path, text, decimal, weights):
 def test_a_broken_table_is_refused_with_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_graphs(write(tmp_path / "e.csv", text))
+
+
+@pytest.mark.parametrize("block", [1, 25, 60, 10**6])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (b",a,b,x", "the row has no graph_id"),
+        (b"g,a", "the header has 4 cells"),
+        (b'g,a,b,"open', "a quoted cell is not closed"),
+    ],
+)
+def test_lines_are_counted_through_quoted_breaks_and_blocks(tmp_path, monkeypatch, block, row, cause):
+    monkeypatch.setattr(files, "BLOCK", block)
+    text = b"Title\ngraph_id,source,target,note\n" + b'g,a,b,"one\n\ntwo"\n\ng,b,c,x\n' * 4 + row + b"\ng,c,d,x\n"
+    with pytest.raises(InputError, match=f"e.csv, line 23: {cause}"):
+        read_graphs(write(tmp_path / "e.csv", text))
+
+
+def test_a_quote_inside_a_cell_is_text_in_any_size_of_block(tmp_path, monkeypatch):
+    path = write(tmp_path / "e.csv", "graph_id,source,target,note\n" + 'g,a,b,5" pipe\ng,b,c,"x, y"\n' * 3)
+    for block in (1, 20, 10**6):
+        monkeypatch.setattr(files, "BLOCK", block)
+        assert read_graphs(path).edges["note"].tolist() == ['5" pipe', "x, y"] * 3
+
+
+def test_a_row_that_goes_on_over_many_lines_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 1)
+    monkeypatch.setattr(limits, "LINE", 100)
+    path = write(tmp_path / "e.csv", CLEAN + '"x\n",' * 100)
+    with pytest.raises(InputError, match="past the limit of 100 characters in a row"):
+        read_graphs(path)
+
+
+def test_a_bad_byte_far_into_a_file_is_placed(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 30_000)
+    text = ("graph_id,source,target\n" + "g,é,b\n" * 20_000).encode() + b"g,\xe9,b\n"
+    with pytest.raises(InputError, match=r"e.csv, line 20002: this is not utf-8 text"):
+        read_graphs(write(tmp_path / "e.csv", text))
+
+
+def test_broken_utf_16_is_placed(tmp_path):
+    path = write(tmp_path / "e.csv", (CLEAN + "\ud800x").encode("utf-16", "surrogatepass"))
+    with pytest.raises(InputError, match=r"e.csv, line 5: this is not utf-16 text"):
+        read_graphs(path, encoding="utf-16")
+
+
+@pytest.mark.parametrize("encoding", ["UTF8", "utf-8-sig", "utf-16-le"])
+def test_a_byte_order_mark_is_passed_over_in_a_named_encoding(tmp_path, encoding):
+    path = write(tmp_path / "e.csv", ("\ufeff" + AS_SAVED["quoted"]).encode(encoding.removesuffix("-sig")))
+    assert contents(read_graphs(path, encoding=encoding)) == EXPECTED
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

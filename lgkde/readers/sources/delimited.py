@@ -1,12 +1,17 @@
-"""Tables from delimited text."""
+"""Tables from delimited text.
+
+Arrow parses tidy blocks, about five times as fast as the `csv` module. That module takes the other blocks, because
+Arrow cannot skip spaces before a quote, drop trailing separators, notice an unclosed quote, or name a line.
+"""
 
 import csv
 import io
 import re
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -17,8 +22,11 @@ from lgkde.data import names
 from lgkde.data.options import Options
 from lgkde.data.values import DOUBT_BOTH, DOUBT_COMMA
 from lgkde.errors import InputError
-from lgkde.readers.sources.files import File
+from lgkde.readers import limits
+from lgkde.readers.sources.files import File, Text
 from lgkde.readers.sources.tables import LocatedRows, Table, standard_names
+
+_PIECE_ROWS = 500  # rows held as Python lists at a time; many more keep the garbage collector busy
 
 
 def delimited_table(file: File, options: Options) -> Table | None:
@@ -31,7 +39,7 @@ def delimited_table(file: File, options: Options) -> Table | None:
     separator, line, header = _find_header(start, options)
     columns = standard_names(header, f"{file.name}, line {line}")
     decimal = options.get("decimal") or _decimal_mark(start, separator)
-    return Table(file.name, columns, partial(_text_batches, file, separator, line, header, columns), decimal)
+    return Table(file.name, columns, partial(_batches, file, separator, line, header, columns), decimal)
 
 
 def _find_header(start: str, options: Options) -> tuple[str, int, list[str]]:
@@ -63,53 +71,31 @@ def _decimal_mark(start: str, separator: str) -> str:
     return DOUBT_COMMA
 
 
-def _text_batches(
+def _batches(
     file: File, separator: str, header_line: int, header: list[str], columns: list[str]
 ) -> Iterator[LocatedRows]:
-    for first, block in _whole_records(file):
-        if first <= header_line:
-            skipped = block.split("\n", header_line - first + 1)
-            first, block = header_line + 1, skipped[-1] if len(skipped) > header_line - first + 1 else ""
-        if not block.strip():
-            continue
-        rows = partial(_rows, file.name, first, block, separator, len(columns))
-        batch = _parse_fast(block, separator, columns)
-        if batch is None:
-            cells = zip(*(row for _, row in rows()), strict=True)
-            batch = pa.table([pa.array(column, pa.string()) for column in cells], columns)
-        again = pc.equal(batch[0], header[0])  # the header again, as in files that were joined
-        if len(columns) > 1 and pc.any(again).as_py():
-            again = pc.and_(again, pc.equal(batch[1], header[1]))
-            batch = pa.table([pc.if_else(again, "", column) for column in batch.columns], columns)
-        yield batch, partial(_locate, file.name, rows)
+    with file.open_text() as text:
+        for _ in islice(text.lines(), header_line):
+            pass
+        for first, block in text.blocks():
+            if block.isspace():
+                continue
+            tidy = _parse_tidy(file.name, first, block, separator, columns)
+            batch, locate = tidy or _parse_untidy(text, first, block, separator, columns)
+            again = pc.equal(batch[0], header[0])  # the header again, as in files that were joined
+            if len(columns) > 1 and pc.any(again).as_py():
+                again = pc.and_(again, pc.equal(batch[1], header[1]))
+                batch = pa.table([pc.if_else(again, "", column) for column in batch.columns], columns)
+            yield batch, locate
 
 
-def _whole_records(file: File) -> Iterator[tuple[int, str]]:
-    """Yield blocks of text that do not end inside a quoted cell."""
-    held_line, held = 0, ""
-    for line, block in file.blocks():
-        if held:
-            line, block, held = held_line, held + block, ""
-        if '"' in block and block.count('"') % 2:
-            cut, odd = len(block), True
-            while odd and cut > 0 and len(block) - cut < 2**16:
-                previous = block.rfind("\n", 0, cut - 1) + 1
-                odd ^= bool(block.count('"', previous, cut) % 2)
-                cut = previous
-            if not odd:
-                held_line, held, block = line + block.count("\n", 0, cut), block[cut:], block[:cut]
-        yield line, block
-    if held:
-        yield held_line, held
-
-
-def _parse_fast(block: str, separator: str, columns: list[str]) -> pa.Table | None:
-    """Parse a tidy block; None if it has ragged rows or odd quoting."""
+def _parse_tidy(name: str, first: int, block: str, separator: str, columns: list[str]) -> LocatedRows | None:
+    """Parse a block with Arrow; None if it has ragged rows, an unpaired quote, or a space before a quote."""
     quoted = '"' in block
     if quoted and (block.count('"') % 2 or f'{separator} "' in block):
         return None
     try:
-        return pyarrow.csv.read_csv(
+        batch = pyarrow.csv.read_csv(
             pa.BufferReader(block.encode()),
             pyarrow.csv.ReadOptions(column_names=columns, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
@@ -118,23 +104,53 @@ def _parse_fast(block: str, separator: str, columns: list[str]) -> pa.Table | No
     except pa.ArrowInvalid:
         return None
 
+    def locate(row: int) -> str:
+        line, _ = next(islice(_rows(name, first, block, separator, len(columns)), row, None))
+        return f"{name}, line {line}"
 
-def _rows(name: str, first: int, block: str, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
-    """Parse a block slowly, with line numbers. Comments become empty rows, and other ragged rows are refused."""
-    reader = csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True, strict=True)
+    return batch, locate
+
+
+def _parse_untidy(text: Text, first: int, block: str, separator: str, columns: list[str]) -> LocatedRows:
+    """Parse a block with the `csv` module, which reads on in `text` if the block ends inside a quoted cell."""
+    name = text.file.name
+    rows = _rows(name, first, block, separator, len(columns), _rest_of_row(text))
+    lines, pieces = array("q"), []
+    while some := list(islice(rows, _PIECE_ROWS)):
+        numbers, cells = zip(*some, strict=True)
+        lines.extend(numbers)
+        pieces.append(pa.table([pa.array(column, pa.string()) for column in zip(*cells, strict=True)], columns))
+    return pa.concat_tables(pieces).combine_chunks(), lambda row: f"{name}, line {lines[row]}"
+
+
+def _rest_of_row(text: Text) -> Iterator[str]:
+    """Yield further lines for a row that is not yet complete, as far as the limit on a line."""
+    where, size = f"{text.file.name}, line {text.line}", 0
+    for line in text.lines():
+        size += len(line)
+        limits.check(size, limits.LINE, where, "characters in a row")
+        yield line
+
+
+def _rows(
+    name: str, first: int, block: str, separator: str, width: int, following: Iterable[str] = ()
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row that starts in a block, with its line. A ragged row is refused unless it is a comment."""
+    end = first + block.count("\n") + (not block.endswith("\n"))
+    reader = csv.reader(chain(io.StringIO(block), following), delimiter=separator, skipinitialspace=True, strict=True)
     line = first
     try:
         for row in reader:
-            if len(row) >= width and not any(map(str.strip, row[width:])):
+            if len(row) == width:
+                yield line, row
+            elif len(row) > width and not any(map(str.strip, row[width:])):
                 yield line, row[:width]
             elif any(map(str.strip, row)) and not row[0].startswith("#"):
                 raise InputError(f"{name}, line {line}: the header has {width} cells, but this row has {len(row)}")
             elif row:
                 yield line, [""] * width
             line = first + reader.line_num
+            if line >= end:
+                return
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: a quoted cell is not closed properly ({error})") from error
-
-
-def _locate(name: str, rows: Callable[[], Iterator[tuple[int, list[str]]]], row: int) -> str:
-    return f"{name}, line {next(islice(rows(), row, None))[0]}"

@@ -1,6 +1,7 @@
 """The files of a folder or an archive, as streams. Nothing is ever unpacked under a name that an archive gives."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -64,34 +65,61 @@ class File:
                     stream = copy
             yield stream
 
+    @contextmanager
+    def open_text(self) -> Iterator["Text"]:
+        """Open the unpacked text, with any line ending as a line feed."""
+        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+        with self.open() as stream, io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
+            yield Text(text, self)
+
     def blocks(self, size: int | None = None, whole_lines: bool = True) -> Iterator[tuple[int, str]]:
         """Yield the text in blocks, each with the number of its first line."""
-        line = 1
-        with self.open() as stream, io.TextIOWrapper(stream, self.encoding) as text:
-            try:
-                while block := text.read(size or BLOCK):
-                    if whole_lines and not block.endswith("\n"):
-                        block += text.readline(limits.LINE + 1)
-                    if line == 1:
-                        block = block.removeprefix("\ufeff")
-                    end = line + block.count("\n")
-                    if whole_lines:
-                        last = len(block) - block.rfind("\n") - 1
-                        limits.check(last, limits.LINE, f"{self.name}, line {end}", "characters in a line")
-                    yield line, block
-                    line = end
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    line += error.object[: error.start].count(b"\n")
-                raise InputError(
-                    f"{self.name}, line {line}: this is not {self.encoding} text: save it as UTF-8, "
-                    "or give its encoding with --encoding (such as cp1252 or utf-16)"
-                ) from None
+        with self.open_text() as text:
+            yield from text.blocks(size, whole_lines)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield each line with its number."""
         for first, block in self.blocks():
             yield from enumerate(block.removesuffix("\n").split("\n"), first)
+
+
+class Text:
+    """An open text file that counts its lines, so that errors can name them."""
+
+    def __init__(self, stream: IO[str], file: File) -> None:
+        self.stream, self.file = stream, file
+        self.line = 1  # the next to be read
+
+    def blocks(self, size: int | None = None, whole_lines: bool = True) -> Iterator[tuple[int, str]]:
+        """Yield the rest of the text in blocks, each with the number of its first line."""
+        while block := self._read(size or BLOCK, whole_lines):
+            first, self.line = self.line, self.line + block.count("\n")
+            if whole_lines:
+                last = len(block) - block.rfind("\n") - 1
+                limits.check(last, limits.LINE, f"{self.file.name}, line {self.line}", "characters in a line")
+            yield first, block
+
+    def lines(self) -> Iterator[str]:
+        """Yield one line at a time, so that `blocks` can go on from wherever the caller stops."""
+        return (line for _, line in self.blocks(1))
+
+    def _read(self, size: int, whole_lines: bool) -> str:
+        block = ""
+        try:
+            block = self.stream.read(size)
+            if whole_lines and not block.endswith("\n"):
+                block += self.stream.readline(limits.LINE + 1)
+            if not block.isascii():
+                block.encode()  # fails at the first byte that the stream could not decode
+        except UnicodeError as error:
+            line = self.line + block.count("\n", 0, getattr(error, "start", 0))
+            if isinstance(error, UnicodeDecodeError):  # broken UTF-16, which the stream cannot pass on
+                line = self.line + error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{self.file.name}, line {line}: this is not {self.file.encoding} text: save it as UTF-8, "
+                "or give its encoding with --encoding (such as cp1252 or utf-16)"
+            ) from None
+        return block
 
 
 def list_files(path: Path, encoding: str, stack: ExitStack) -> list[File]:
