@@ -76,19 +76,25 @@ def measure(parts: Split, job: Job, planted: bool = False, confirmed: int = 0, *
     scores = detector.score(parts.test)
     result = evaluate(scores, parts.abnormal)
     if planted and job.set in SMALL_GRAPHS:
-        chosen = np.flatnonzero(~parts.abnormal)[:PLANTED_GRAPHS]
-        for kind in KINDS:
-            edited = plant(parts.test[chosen], kind, job.seed)
-            if len(edited) >= 3:  # each edited graph is compared with the unedited ones that it was made from
-                before = scores.anomaly_score[scores.graph_id.isin(edited.ids)]
-                both = np.r_[before, detector.decision_function(edited)]
-                result[kind] = ranking_metrics(both, np.arange(len(both)) >= len(before))["auroc"]
+        result |= planted_aurocs(detector, parts.test[~parts.abnormal], KINDS, job.seed)
     return result
+
+
+def planted_aurocs(detector: LGKDE, normal: Graphs, kinds: Iterable[str], seed: int) -> Result:
+    """Compare edited graphs with the unedited ones that they were made from."""
+    normal, found = normal[:PLANTED_GRAPHS], {}
+    scores = detector.score(normal)
+    for kind in kinds:
+        if len(edited := plant(normal, kind, seed)) >= 3:
+            before = scores.anomaly_score[scores.graph_id.isin(edited.ids)]
+            both = np.r_[before, detector.decision_function(edited)]
+            found[kind] = ranking_metrics(both, np.arange(len(both)) >= len(before))["auroc"]
+    return found
 
 
 def arguments(description: str, seeds: int = 1) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with tu/NAME.zip and hdfs/")
+    parser.add_argument("--data", type=Path, required=True, help="a folder with real/, tu/ and hdfs/")
     parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="fits at a time, each on one core")
     parser.add_argument("--resume", type=Path, metavar="FILE", help="keep each fit's result here, and skip those in it")

@@ -1,8 +1,8 @@
 """The detector, as Python users call it."""
 
-import math
+import logging
 from collections.abc import Iterator, Sized
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -16,12 +16,15 @@ from lgkde.data.schema import Schema
 from lgkde.data.selection import rejections, sound_graphs
 from lgkde.errors import InputError, listing
 from lgkde.model.ops.devices import choose_device
-from lgkde.model.trimming import CLEAR, GROSS
 from lgkde.readers import read_graphs, read_shards
 from lgkde.scores import score_table
 from lgkde.settings import Settings
-from lgkde.stats.calibration import Calibration, held_out_count
-from lgkde.storage.model_file import Learned, pack, read_model, write_model
+from lgkde.stats.calibration import Calibration
+from lgkde.stats.roles import CALIBRATE, COPY, FIT, FOLDS, assign_roles, folds
+from lgkde.storage.model_file import Learned, read_model, write_model
+from lgkde.storage.packing import pack
+
+log = logging.getLogger(__name__)
 
 
 class NotFittedError(InputError, AttributeError):
@@ -48,7 +51,7 @@ class LGKDE:
     # Fitting
 
     def fit(self, graphs: Any, y: None = None, *, anomalies: Any = None, false_alarms: Any = None) -> Self:
-        """Learn from most of the normal graphs, and set the threshold on the rest.
+        """Learn from most of the normal graphs, and set the threshold on the rest. In a small set, all do both.
 
         Args:
             graphs: normal graphs; a few anomalies among them do little harm.
@@ -56,56 +59,76 @@ class LGKDE:
             anomalies: graphs confirmed as abnormal. Graphs like them score higher.
             false_alarms: flagged graphs confirmed as normal. They are learned from, and never trimmed.
         """
-        schema, graphs, trusted = self._usable(graphs, false_alarms)
-        held_out = np.zeros(len(graphs), bool)
-        order = trusted + np.random.default_rng([self.settings.seed, 1]).permutation(len(graphs) - trusted)
-        held_out[order[: held_out_count(len(order), self.gamma_th)]] = True
-        return self._learn(schema, graphs[~held_out], trusted, anomalies).calibrate(graphs[held_out])
+        graphs, conformed = self._sound(graphs)
+        roles = assign_roles(conformed, self.gamma_th, self.settings.seed)["role"].to_numpy()
+        if copies := int((roles == COPY).sum()):
+            log.info("Left out %s graphs that are copies of others", f"{copies:,}")
+        fitting = graphs[roles == FIT]
+        self._learned, self._calibration = self._learn(fitting, anomalies, false_alarms), None
+        if CALIBRATE in roles:
+            return self.calibrate(graphs[roles == CALIBRATE])
+        return self.cross_calibrate(fitting, anomalies, false_alarms)
 
     def learn(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
-        """Learn the density from all these graphs. `calibrate` must follow, on others."""
-        return self._learn(*self._usable(graphs, false_alarms), anomalies)
+        """Learn the density from all these graphs. `calibrate` must follow, on others, or `cross_calibrate`."""
+        self._learned, self._calibration = self._learn(self._sound(graphs)[0], anomalies, false_alarms), None
+        return self
 
     def calibrate(self, graphs: Any) -> Self:
         """Set the threshold on normal graphs that `learn` did not see."""
-        model = self.learned_.model
         graphs = sound_graphs(self.conform(graphs), self.settings.max_rejected_share)
-        scores = model.score(graphs)[0]
-        order = scores.argsort(kind="stable")
+        model = self.learned_.model
+        return self._set_threshold(graphs, model.score(graphs)[0], model.outliers(graphs))
+
+    def cross_calibrate(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
+        """Set the threshold on what `learn` was given, scoring each third of the graphs by a model of the others."""
+        graphs, conformed = self._sound(graphs)
+        fold, scores = folds(conformed, self.settings.seed), np.full(len(graphs), np.nan)
+        for own in (fold == number for number in range(FOLDS)):
+            others = self._learn(graphs[~own], anomalies, false_alarms)
+            held_out = others.schema.conform(graphs[own])
+            scores[np.flatnonzero(own)[held_out.sound]] = others.model.score(held_out[held_out.sound])[0]
+        # A graph that repeats gets one exact score from the final model, which the threshold must not fall just under.
+        conformed = self.conform(graphs)
+        usable = conformed.sound & ~np.isnan(scores)
+        graphs = conformed[usable]
+        scores = np.maximum(scores[usable], self.learned_.model.score(graphs)[0])
+        return self._set_threshold(graphs, scores, self.learned_.model.outliers(graphs))
+
+    def _set_threshold(self, graphs: Graphs, scores: NDArray[np.float64], outliers: NDArray[np.bool_]) -> Self:
+        order, trimming = scores.argsort(kind="stable"), self.learned_.model.trimming
         calibration = Calibration(scores[order], graphs.node_counts[order], graphs.edge_counts[order], self.gamma_th)
-        if model.settings.trim:
-            highest = graphs[order[-math.ceil(len(order) * max(0.1, self.gamma_th)) :]]
-            far = model.outlyingness(highest)
-            calibration = replace(calibration, outliers=tuple(sorted(highest.ids[far > CLEAR])))
-            if float(model.trimming.gross_share) <= self.gamma_th:
-                calibration = calibration.discounting(far > GROSS)
+        if trimming is not None and trimming.share <= self.gamma_th:  # gamma_th may have been lowered since
+            calibration = calibration.trimmed(outliers[order], graphs.ids[order])
         self._calibration = calibration
         return self
 
-    def _usable(self, source: Any, false_alarms: Any) -> tuple[Schema, Graphs, int]:
-        """Return the schema, the sound graphs in that form, and how many false alarms stand first among them."""
+    def _sound(self, source: Any) -> tuple[Graphs, Graphs]:
+        """Return the graphs that are not malformed, as read and as conformed to their own schema."""
         graphs = read_graphs(source)
-        schema, trusted = Schema.infer(graphs), 0
-        graphs = schema.conform(graphs)
-        if (confirmed := _confirmed(false_alarms, schema)) is not None:
-            schema, trusted = schema.widened(confirmed), int(confirmed.sound.sum())
-            graphs = schema.conform(concatenate([confirmed, graphs]))
-        return schema, sound_graphs(graphs, self.settings.max_rejected_share), trusted
+        conformed = Schema.infer(graphs).conform(graphs)
+        sound = sound_graphs(conformed, self.settings.max_rejected_share)
+        return graphs if len(sound) == len(graphs) else graphs[conformed.sound], sound
 
-    def _learn(self, schema: Schema, graphs: Graphs, trusted: int, anomalies: Any) -> Self:
+    def _learn(self, graphs: Graphs, anomalies: Any, false_alarms: Any) -> Learned:
+        """Learn everything, the schema included, from these graphs alone."""
         from lgkde.model.fit.fitting import fit_model
 
-        device = choose_device(self.settings.device)
+        settings, schema, trusted = self.settings, Schema.infer(graphs), 0
+        device, graphs = choose_device(settings.device), schema.conform(graphs)
+        if (confirmed := _confirmed(false_alarms, schema)) is not None:
+            confirmed = sound_graphs(confirmed, 1)
+            schema, trusted = schema.widened(confirmed), len(confirmed)
+            graphs = schema.conform(concatenate([confirmed, graphs]))
+        graphs = sound_graphs(graphs, 1)
         if len(graphs) < 2:
             raise InputError(f"learning needs at least 2 normal graphs, but there are {len(graphs)}")
         if (anomalies := _confirmed(anomalies, schema)) is not None:
-            anomalies = sound_graphs(anomalies, self.settings.max_rejected_share)
-            anomalies = anomalies[-self.settings.max_references :] if len(anomalies) else None
-        fit = fit_model(graphs, trusted, anomalies, schema, self.settings, device)
+            anomalies = sound_graphs(anomalies, settings.max_rejected_share)
+            anomalies = anomalies[-settings.max_references :] if len(anomalies) else None
+        fit = fit_model(graphs, trusted, anomalies, schema, settings, device)
         trimmed = graphs.ids[fit.trimmed].tolist()
-        self._learned = Learned(fit.model, schema, pack(graphs[fit.references]), len(graphs), trimmed, fit.history)
-        self._calibration = None
-        return self
+        return Learned(fit.model, settings, schema, pack(graphs[fit.references]), len(graphs), trimmed, fit.history)
 
     # Scoring
 
@@ -118,23 +141,26 @@ class LGKDE:
 
         With `explain`, each flagged row also has a one-line `explanation`, and the `kind` that it shares with others.
         """
-        calibration, graphs = self.calibration_, self.conform(graphs)
-        sound = graphs.sound
+        return self.score_conformed(self.conform(graphs), explain)
+
+    def score_conformed(self, graphs: Graphs, explain: bool = False) -> pd.DataFrame:
+        """Do what `score` does, for graphs that `conform` has already returned."""
+        calibration, sound = self.calibration_, graphs.sound
         values = np.full((2, len(graphs)), np.nan)
         values[:, sound] = self.learned_.model.score(graphs if sound.all() else graphs[sound])
         scores = score_table(graphs, values, self.schema_, calibration)
-        if not explain:
+        if not (explain or scores["is_anomaly"].any()):
             return scores
-        from lgkde.explain.explainer import with_explanations
+        from lgkde.explain.flags import finish_flags
 
-        return with_explanations(scores, graphs, self.learned_)
+        return finish_flags(scores, graphs, self.learned_, explain)
 
     def explain(self, graphs: Any, graph_id: object = None, **options: Any) -> dict[str, Any]:
         """Say why the graph with this id, or the only graph, got its score: what `lgkde explain --json` prints."""
         from lgkde.explain.explainer import explain_one, find_graph
 
         graph = self.conform(find_graph(read_shards(graphs, **self.schema_.options | options), graph_id))
-        return explain_one(self.score(graph), graph, self.learned_)
+        return explain_one(self.score_conformed(graph), graph, self.learned_, self.threshold_)
 
     def score_shards(self, source: Any, **options: Any) -> Iterator[pd.DataFrame]:
         """Yield the rows of `score` a shard at a time, in bounded memory. `options` are those of `read_graphs`."""
@@ -154,7 +180,7 @@ class LGKDE:
             raise InputError(
                 f"some graphs have no score: {listing(rejections(graphs))}. `score` reports each in its row"
             )
-        return self.score(graphs)
+        return self.score_conformed(graphs)
 
     # What was learned
 
@@ -187,7 +213,7 @@ class LGKDE:
     @property
     def trimmed_(self) -> list[str]:
         """The ids of the training graphs, held-out ones included, that were clear outliers."""
-        return [*self.learned_.trimmed, *(self._calibration.outliers if self._calibration else ())]
+        return list(dict.fromkeys([*self.learned_.trimmed, *(self._calibration.outliers if self._calibration else ())]))
 
     def summary(self) -> str:
         """Say what the model uses, what it learned from, and how often it will flag a normal graph."""
@@ -217,7 +243,7 @@ class LGKDE:
     def load(cls, path: str | PathLike[str], device: str = "auto") -> Self:
         detector = cls(device=device)
         detector._learned, detector._calibration = read_model(Path(path).expanduser(), choose_device(device))
-        return detector.set_params(**detector._learned.model.settings.to_dict() | {"device": device})
+        return detector.set_params(**detector._learned.settings.to_dict() | {"device": device})
 
     # scikit-learn's habits
 
@@ -231,7 +257,7 @@ class LGKDE:
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {setting.name: getattr(self.settings, setting.name) for setting in fields(Settings)}
+        return asdict(self.settings)
 
     def set_params(self, **settings: Any) -> Self:
         """Change settings. A new `gamma_th` moves the threshold at once; the others apply from the next fit."""

@@ -19,7 +19,7 @@ from lgkde.report.kinds import choose_examples
 from lgkde.scores import write_scores
 from lgkde.stats.drift import DriftCheck
 from lgkde.stats.fdr import Discoveries, discover
-from lgkde.storage.model_file import pack, unpack
+from lgkde.storage.packing import pack, unpack
 from lgkde.whole_files import whole_file
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class ScoredDrop:
 
     def add(self, number: int, graphs: Graphs, examples: bool = True) -> None:
         """Score a conformed shard, and keep its scores with the `examples` that a report may draw."""
-        scores, path = self.detector.score(graphs, explain=True), self.path(number)
+        scores, path = self.detector.score_conformed(graphs, explain=True), self.path(number)
         if examples and (scores["kind"] != "").any():
             chosen, rows = choose_examples(graphs, scores, self.detector.threshold_)
             rows.to_parquet(path.with_suffix(".rows"))
@@ -104,7 +104,7 @@ def score_drop(
             yield scores
 
     if not report and fdr is None:  # nothing needs a second look at the shards
-        write_scores(counted(detector.score(graphs, explain=True) for graphs in shards()), out)
+        write_scores(counted(detector.score_conformed(graphs, explain=True) for graphs in shards()), out)
         return counts
     with TemporaryDirectory() as folder:
         drop = ScoredDrop(detector, Path(folder))

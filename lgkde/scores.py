@@ -15,6 +15,7 @@ from lgkde.errors import InputError
 from lgkde.stats.calibration import Calibration
 from lgkde.whole_files import whole_file
 
+LOW, HIGH = "low", "high"  # a flag's severity
 NUMBERS = ("anomaly_score", "log_density", "p_value")
 # Text that a spreadsheet would run as a formula, or that already looks guarded against that.
 _FORMULA = r"^'*(\s*[=+\-@]|[\t\r])"
@@ -25,16 +26,18 @@ def score_table(graphs: Graphs, values: NDArray[np.float64], schema: Schema, cal
     """Build the table for conformed graphs from their [2, G] scores and log densities, NaN where rejected."""
     sound = graphs.sound
     p_values = np.where(sound, calibration.p_values(values[0]), np.nan)
+    flagged = p_values <= calibration.gamma_th
     return pd.DataFrame(
         {
             "graph_id": pd.array(graphs.ids, "str"),
             "anomaly_score": values[0],
             "log_density": values[1],
             "p_value": p_values,
-            "is_anomaly": pd.arrays.BooleanArray(p_values <= calibration.gamma_th, ~sound),
+            "is_anomaly": pd.arrays.BooleanArray(flagged, ~sound),
             "unseen_labels": pd.array(_unseen_labels(graphs, schema), "str"),
             "status": pd.array(["rejected", "scored"], "str").take(sound.astype(int)),
             "reason": pd.array(graphs.reasons, "str"),
+            "severity": pd.array(["", LOW, HIGH], "str").take(flagged * (1 + (values[0] > calibration.far_beyond))),
         },
         copy=False,
     )

@@ -3,15 +3,29 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from copy import copy, deepcopy
 from dataclasses import asdict, dataclass, field, fields
 from difflib import get_close_matches
 from typing import Any
 
 from lgkde.errors import InputError
 
-NODE_VIEWS = ("labels", "shape", "walks", "rings", "attributes", "edges", "learned")
-GRAPH_VIEWS = ("subtrees", "profile", "size")
-PERTURBATIONS = ("swap_labels", "spectral", "add_edge", "remove_edge")
+# Each file of lgkde/model/views, with its default weight. A node view may read those before it.
+VIEWS = {
+    "shape": 0.0,
+    "walks": 1.0,
+    "rings": 0.0,
+    "labels": 0.5,
+    "attributes": 1.0,
+    "edges": 1.0,
+    "learned": 0.5,
+    "subtrees": 3.0,
+    "profile": 0.4,
+    "size": 0.6,
+}
+EDITS = ("swap_labels", "spectral", "add_edge", "remove_edge")
+FAULTS = ("slow_call", "scale_amount", "drop_branch", "repeat_branch", "skip_event", "swap_events")
+PERTURBATIONS = (*EDITS, *FAULTS)
 
 
 @dataclass(frozen=True)
@@ -56,17 +70,18 @@ def _list(item: Rule) -> Rule:
 
 
 def _view_weights(value: Any) -> dict[str, float]:
-    weights = {_one_of(*NODE_VIEWS, *GRAPH_VIEWS).read(k): _number(0, 100).read(w) for k, w in dict(value).items()}
+    weights = {_one_of(*VIEWS).read(k): _number(0, 100).read(w) for k, w in dict(value).items()}
     return _require(sum(weights.values()) > 0, {name: weight for name, weight in weights.items() if weight})
 
 
 def _setting(default: Any, rule: Rule) -> Any:
-    return field(default_factory=lambda: default, metadata={"rule": rule})
+    return field(default_factory=lambda: copy(default), metadata={"rule": rule})
 
 
 _FLAG = _one_of(True, False)
+_WEIGHT = _number(0, 100)
 _DEVICE = Rule("auto, cpu, cuda or cuda:N", lambda v: _require(bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", v)), v))
-_VIEWS = Rule(f"weights from 0 to 100 by view ({', '.join(NODE_VIEWS + GRAPH_VIEWS)}), not all 0", _view_weights)
+_VIEWS = Rule(f"weights from 0 to 100 by view ({', '.join(VIEWS)}), not all 0", _view_weights)
 
 
 @dataclass(frozen=True)
@@ -80,19 +95,7 @@ class Settings:
     max_rejected_share: float = _setting(0.05, _number(0, 1))
 
     # The distance between graphs
-    views: Mapping[str, float] = _setting(
-        {
-            "labels": 1.0,
-            "walks": 1.0,
-            "attributes": 1.0,
-            "edges": 1.0,
-            "learned": 0.5,
-            "subtrees": 2.0,
-            "profile": 0.2,
-            "size": 0.6,
-        },
-        _VIEWS,
-    )
+    views: Mapping[str, float] = _setting({name: weight for name, weight in VIEWS.items() if weight}, _VIEWS)
     frequencies: int = _setting(64, _whole(0, 4096))
     kernel_widths: tuple[float, ...] = _setting((0.125,), _list(_number(1e-4, 1e4)))
     pooling: str = _setting("sqrt", _one_of("sqrt", "mean"))
@@ -104,13 +107,21 @@ class Settings:
     )
     dimension: float = _setting(16.0, _number(1, 64))
     neighbours: int = _setting(20, _whole(0, 256))
-    node_weight: float = _setting(0.3, _number(0, 100))
-    contrast_weight: float = _setting(2.0, _number(0, 100))
-    value_weight: float = _setting(2.0, _number(0, 100))
-    anomaly_weight: float = _setting(1.0, _number(0, 100))
     max_references: int = _setting(4096, _whole(8, 65536))
     reference_nodes: int = _setting(1024, _whole(64, 262144))
     trim: bool = _setting(True, _FLAG)
+
+    # The weight of each file of lgkde/model/parts
+    contrast_weight: float = _setting(2.0, _WEIGHT)
+    novelty_weight: float = _setting(0.5, _WEIGHT)
+    count_weight: float = _setting(0.25, _WEIGHT)
+    total_weight: float = _setting(2.0, _WEIGHT)
+    excess_weight: float = _setting(2.0, _WEIGHT)
+    node_weight: float = _setting(0.0, _WEIGHT)
+    anomaly_weight: float = _setting(1.0, _WEIGHT)
+    rarity_weight: float = _setting(0.25, _WEIGHT)
+    value_weight: float = _setting(0.25, _WEIGHT)
+    slowest_weight: float = _setting(0.25, _WEIGHT)
 
     # Training
     encoder: str = _setting("residual", _one_of("residual", "gcn"))
@@ -140,7 +151,7 @@ class Settings:
                     values[name] = rules[name].read(value)
             except (ValueError, TypeError):
                 raise InputError(f"{name} must be {rules[name].says}, got {value!r}") from None
-        settings = cls(**(PAPER if values.get("preset") == "paper" else {}) | values)
+        settings = cls(**(deepcopy(PAPER) if values.get("preset") == "paper" else {}) | values)
         if settings.frequencies and len(settings.kernel_widths) > 1:
             raise InputError("several kernel_widths need exact MMD: set frequencies to 0")
         return settings
@@ -160,9 +171,7 @@ PAPER: dict[str, Any] = {
     "bandwidths": (0.01, 0.1, 1.0, 10.0, 100.0),
     "dimension": 1.0,
     "neighbours": 0,
-    "node_weight": 0.0,
-    "contrast_weight": 0.0,
-    "value_weight": 0.0,
+    **{own.name: 0.0 for own in fields(Settings) if own.name.endswith("_weight") and own.name != "anomaly_weight"},
     "trim": False,
     "encoder": "gcn",
     "perturbations": ("swap_labels", "spectral"),

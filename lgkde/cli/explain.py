@@ -8,7 +8,6 @@ from typing import Any
 from lgkde.cli.arguments import add_model, load_model
 from lgkde.cli.detector import DATA
 from lgkde.cli.reading import add_read_options, read_options
-from lgkde.explain import SCORE_PARTS
 
 LISTED = 5
 
@@ -30,6 +29,8 @@ def explain(args: argparse.Namespace) -> None:
 
 
 def _lines(why: dict[str, Any], threshold: float, directed: bool) -> Iterator[str]:
+    from lgkde.model.parts import PARTS
+
     if why["status"] != "scored":
         yield f"Graph {why['graph_id']} was rejected: {why['reason']}"
         return
@@ -48,9 +49,7 @@ def _lines(why: dict[str, Any], threshold: float, directed: bool) -> Iterator[st
         "Edges, by share": [labelled(edge["source"] + joint + edge["target"], edge) for edge in why["edges"][:LISTED]],
         "Nearest normal graphs, by distance": [f"{g['distance']:.3f}  {g['graph_id']}" for g in why["nearest"]],
         "Views, by share of that distance": [f"{share:4.0%}  {name}" for name, share in why["views"].items()],
-        "Parts of the score": [
-            f"{value:+.3f}  {SCORE_PARTS.get(name, name)}" for name, value in why["score_parts"].items()
-        ],
+        "Parts of the score": [f"{value:+.3f}  {PARTS[name].means}" for name, value in why["score_parts"].items()],
     }
     for title, lines in sections.items():
         if lines:

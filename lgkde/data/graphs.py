@@ -14,6 +14,7 @@ from lgkde.errors import InputError
 
 LABEL = "label"  # the main category of a node or an edge
 WEIGHT = "weight"  # an edge's weight or count
+DURATION = "duration"  # how long a span took, with all that it called
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,10 @@ class Graphs:
         edges: E rows, likewise.
         reasons: [G] why a graph cannot be scored; "" for a sound graph. A rejected graph may have no rows.
         node_ids: [N] the user's ids, as a pandas array of text; None where nodes are known by their position.
+        starts: [N] when each span of a trace began, in milliseconds from any origin within its trace; NaN or None
+            where that is not known.
+        steps: [S] each session's events in order, as positions of nodes within its graph; None if not an event log.
+        step_offsets: [G + 1] int64, with `steps`.
         classes: [G] each graph's class as text ("" where it has none); None where the data has no classes.
         directed: None where neither the format nor the user says.
         options: the `read_graphs` options that read it, which a model remembers for later drops.
@@ -46,6 +51,9 @@ class Graphs:
     edges: pd.DataFrame
     reasons: NDArray[np.object_]
     node_ids: ExtensionArray | None = None
+    starts: NDArray[np.float64] | None = None
+    steps: NDArray[np.int32] | None = None
+    step_offsets: NDArray[np.int64] | None = None
     classes: NDArray[np.object_] | None = None
     directed: bool | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -68,6 +76,16 @@ class Graphs:
         return np.diff(self.edge_offsets)
 
     @property
+    def step_counts(self) -> NDArray[np.int64]:
+        """[G] events in each session; 0 for a graph that is not one."""
+        return np.zeros(len(self), np.int64) if self.step_offsets is None else np.diff(self.step_offsets)
+
+    @property
+    def edge_ends(self) -> NDArray[np.int64]:
+        """[2, E] each edge row's source and target, as rows of `nodes`."""
+        return self.edge_index + np.repeat(self.node_offsets[:-1], self.edge_counts)
+
+    @property
     def sound(self) -> NDArray[np.bool_]:
         """[G] whether each graph can be scored."""
         return self.reasons == ""
@@ -77,6 +95,10 @@ class Graphs:
         chosen = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
         node_offsets, node_rows = _select(self.node_offsets, chosen)
         edge_offsets, edge_rows = _select(self.edge_offsets, chosen)
+        steps = step_offsets = None
+        if self.steps is not None and self.step_offsets is not None:
+            step_offsets, step_rows = _select(self.step_offsets, chosen)
+            steps = self.steps[step_rows]
         return replace(
             self,
             ids=self.ids[chosen],
@@ -87,6 +109,9 @@ class Graphs:
             edges=_rows(self.edges, edge_rows, edge_offsets[-1]),
             reasons=self.reasons[chosen],
             node_ids=None if self.node_ids is None else self.node_ids[node_rows],
+            starts=None if self.starts is None else self.starts[node_rows],
+            steps=steps,
+            step_offsets=step_offsets,
             classes=None if self.classes is None else self.classes[chosen],
         )
 
@@ -95,7 +120,12 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
     """Join collections end to end. A column that a part lacks is empty there."""
     if len(parts) == 1:
         return parts[0]
-    node_ids = classes = None
+    node_ids = classes = starts = steps = step_offsets = None
+    if any(part.starts is not None for part in parts):
+        starts = np.concatenate([np.full(len(p.nodes), np.nan) if p.starts is None else p.starts for p in parts])
+    if any(part.steps is not None for part in parts):
+        steps = np.concatenate([part.steps for part in parts if part.steps is not None])
+        step_offsets = offsets_of(np.concatenate([part.step_counts for part in parts]))
     if any(part.node_ids is not None for part in parts):
         node_ids = pd.concat([pd.Series(_node_ids(part), dtype="str") for part in parts]).array
     if any(part.classes is not None for part in parts):
@@ -112,6 +142,9 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
         edges=_stack([part.edges for part in parts]),
         reasons=np.concatenate([part.reasons for part in parts]),
         node_ids=node_ids,
+        starts=starts,
+        steps=steps,
+        step_offsets=step_offsets,
         classes=classes,
         directed=any(directions) if directions else parts[0].directed,
         options=parts[0].options,

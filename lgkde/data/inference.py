@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from lgkde.data import values
 from lgkde.data.names import natural_order
 
-FEW_VALUES = 256  # the most that a text field other than the label may have
+FEW_VALUES = 256  # a text field with more is a category only if its values recur across graphs
+MOST_VALUES = 20_000
 MOST_NAMES = 1_000  # the most node names that may serve as labels
 
 _TIME_NAME = re.compile(
@@ -26,6 +27,9 @@ _ID_NAME = re.compile(
 _SERIAL_NAME = re.compile(  # an id where it holds whole numbers; as text, it may be a kind of account
     r"(^|_)(account|acct|reference|ref)$"
     r"|(^|_)(account|acct|card|customer|invoice|order|phone|reference|ref|serial|transaction|txn?)_?(no|nr|number)$"
+)
+_QUANTITY_NAME = re.compile(
+    r"(^|_)(bytes?|bits|size|length|memory|mem|rss|amount|balance|value|volume|count|total)(_|$)"
 )
 
 
@@ -67,15 +71,17 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
         return "has gaps in nearly every graph"
     if name in ("duration", "gap"):
         return None
-    lowest = np.fmin.reduceat(numbers, starts)
+    lowest, highest = np.fmin.reduceat(numbers, starts), np.fmax.reduceat(numbers, starts)
     numbers = numbers[known]
     low, high = numbers.min(), numbers.max()
     whole = bool((numbers == np.round(numbers)).all())
     if whole and _SERIAL_NAME.search(name):
         return "an id"
-    if any(1.1e9 * unit < low and high < min(2.5e9 * unit, 1.5 * low) for unit in (1, 1e3, 1e6, 1e9)):
-        return "a time"
-    if whole and any(19_900_101 * unit <= low and high < 21_000_000 * unit for unit in (1, 1e6)):
+    since_1970 = any(1.1e9 * unit < low and high < min(2.5e9 * unit, 1.5 * low) for unit in (1, 1e3, 1e6, 1e9))
+    dated = whole and any(19_900_101 * unit <= low and high < 21_000_000 * unit for unit in (1, 1e6))
+    # Times span a few years at most, or else lie close together within each graph. Quantities need do neither.
+    close = high < 1.1 * low or np.nanmedian(highest - lowest) <= 0.02 * (high - low)
+    if (since_1970 or dated) and close and not _QUANTITY_NAME.search(name):
         return "a time"
     if whole and len(numbers) >= 50 and high - low < 10 * len(numbers) and pd.Index(numbers).is_unique:
         return "a row number"
@@ -85,7 +91,7 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
     return None
 
 
-def fault_in_text(column: pd.Categorical, is_label: bool) -> str | None:
+def fault_in_text(column: pd.Categorical, is_label: bool, offsets: NDArray[np.int64]) -> str | None:
     """Say why text cannot be a category, if so."""
     used = used_values(column)
     if used in ([], [""]):
@@ -94,9 +100,24 @@ def fault_in_text(column: pd.Categorical, is_label: bool) -> str | None:
         return "differs on nearly every row, like an id" if len(used) > max(FEW_VALUES, 0.9 * len(column)) else None
     if values.holds_times(_texts(used[:100])):
         return "a time"
-    if len(used) > min(FEW_VALUES, max(len(column) / 4, 8)):
+    if len(used) > min(MOST_VALUES, max(len(column) / 4, 8)) or (
+        len(used) > FEW_VALUES and not _recurs(column, offsets)
+    ):
         return f"text with {len(used):,} different values"
     return None
+
+
+def is_blank(column: object) -> bool:
+    if isinstance(column, pd.Categorical):
+        return used_values(column) in ([], [""])
+    return bool(np.isnan(np.asarray(column)).all())
+
+
+def _recurs(column: pd.Categorical, offsets: NDArray[np.int64]) -> bool:
+    """Whether most rows have a value that several graphs have, as an operation does and a request's id does not."""
+    codes, width = column.codes.astype(np.int64) + 1, len(column.categories) + 1
+    pairs = pd.unique(np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)) * width + codes)
+    return bool((np.bincount(pairs % width, minlength=width)[codes] >= 3).mean() >= 0.7)
 
 
 def names_are_labels(node_ids: object) -> bool:

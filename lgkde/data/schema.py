@@ -79,6 +79,11 @@ class Schema:
             sources={"node": node_sources, "edge": edge_sources},
         )
 
+    @property
+    def has_numbers(self) -> bool:
+        """Whether nodes or edges carry numbers. A directed edge always has one: how often it is listed."""
+        return bool(self.node_attributes or self.edge_attributes or self.weighted or self.directed)
+
     def conform(self, graphs: Graphs) -> Graphs:
         """Return the same graphs with exactly this schema's columns, and a reason for each that cannot be scored.
 

@@ -8,8 +8,8 @@ import torch
 from lgkde.data.graphs import Graphs, offsets_of
 from lgkde.data.schema import Schema
 from lgkde.errors import InputError
-from lgkde.model.features.encoding import Encoding, edge_rows
-from lgkde.model.fit.perturb import EDITS, touched
+from lgkde.model.features.encoding import Encoding, Standardiser
+from lgkde.model.fit.perturb import EDITS
 from lgkde.model.ops.batch import merge_edges
 from lgkde.model.ops.tensors import Random, distinct
 from lgkde.settings import PERTURBATIONS
@@ -27,13 +27,13 @@ def plant(graphs: Graphs, kind: str, seed: int = 0) -> Graphs:
     schema = Schema.infer(graphs)
     conformed = schema.conform(graphs)
     graphs, conformed = graphs[conformed.sound], conformed[conformed.sound]
-    random, encoding = Random(seed, torch.device("cpu")), Encoding(schema)
+    random, encoding = Random(seed, torch.device("cpu")), Encoding(schema, Standardiser.defaults())
     encoding.fit(conformed, random)
     batch = encoding(conformed)
     edit = EDITS[kind](batch, torch.ones_like(batch.sizes), random)
 
     # The edit speaks of merged edges, each of which is one or more of the user's rows.
-    source, target = edge_rows(graphs, random.device)
+    source, target = torch.from_numpy(graphs.edge_ends)
     merged = merge_edges(source, target, schema.directed)[2]
     kept = (~torch.isin(merged, edit.removed)).nonzero()[:, 0]
     ends = torch.stack([torch.cat([source[kept], edit.source]), torch.cat([target[kept], edit.target])])
@@ -46,4 +46,4 @@ def plant(graphs: Graphs, kind: str, seed: int = 0) -> Graphs:
         nodes=graphs.nodes.iloc[edit.donors.numpy()].reset_index(drop=True),
         edges=graphs.edges.iloc[rows.numpy()].reset_index(drop=True),
     )
-    return edited[batch.graph_sum(touched(batch, edit.apply(batch)).long()).numpy() > 0]
+    return edited[batch.graph_sum(edit.apply(batch)[1].long()).numpy() > 0]

@@ -2,9 +2,11 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -14,25 +16,25 @@ import torch
 
 from lgkde.data.graphs import Graphs
 from lgkde.errors import InputError, listing
-from lgkde.explain.findings import LABEL_KINDS, Finding, Floats, Norms, statements
+from lgkde.explain.drivers import Drivers
+from lgkde.explain.findings import LABEL_KINDS, NOWHERE, Finding, Floats, Norms, statements
 from lgkde.explain.parts import Parts
 from lgkde.explain.surroundings import Surroundings
-from lgkde.model.density import Assessment, chunks
-from lgkde.model.ops.batch import Batch
+from lgkde.model.ops.devices import chunks
+from lgkde.model.parts.base import Observation
 from lgkde.storage.model_file import Learned
 
 log = logging.getLogger(__name__)
 
 NEAREST = 5
-FINDINGS, SHORT_FINDINGS, SHORT_STATEMENTS = 12, 6, 2
+FINDINGS, SHORT_STATEMENTS = 12, 2
 SEPARATOR = " | "
 SAMPLE_COST = 400_000  # nodes and edge rows of the references in which surroundings are counted
 SAME_KIND = {"edges high": "nodes high", "edges low": "nodes low"}
 
 # The log odds that a node or an edge is the fault. The weights were chosen on edits planted in NCI1 and AIDS.
-LABEL_MISFIT, COMMONNESS, EDGE_MISFIT, LOGIT, DISTANCE, EDGE_PRIOR = 0.52, 1.25, 0.42, 0.3, 0.5, -1.9
-USUAL_DISTANCE = 0.5  # normal nodes are often this far from the nearest training node
-NUMBERS_PRIOR = -1.5
+LABEL_MISFIT, COMMONNESS, EDGE_MISFIT, LOGIT, EDGE_PRIOR = 0.52, 1.25, 0.42, 0.3, -1.9
+USUAL_SCORE = 4.0  # a number so many standard deviations off makes even odds
 DECISIVE = 1e-4  # a finding this rare makes even odds by itself
 
 
@@ -79,23 +81,21 @@ class Explainer:
             cls._made[learned] = cls(learned)
         return cls._made[learned]
 
-    def explain(self, graphs: Graphs) -> Iterator[Explanation]:
-        """Explain sound, conformed graphs, in order."""
+    def explain(self, graphs: Graphs, threshold: float = math.inf) -> Iterator[Explanation]:
+        """Explain sound, conformed graphs, in order. Those above the threshold lead with what drove their score."""
         for cut in chunks(graphs, self.model.device):
-            yield from self._explain(Parts(graphs[cut], self.schema))
+            yield from self._explain(Parts(graphs[cut], self.schema), threshold)
 
-    def short_forms(self, graphs: Graphs) -> tuple[list[str], list[str]]:
-        """Return each graph's explanation in a line, and its kind: a code that graphs with the same fault share."""
-        found = self.norms.findings(Parts(graphs, self.schema), SHORT_FINDINGS)
-        lines = [SEPARATOR.join(statements(findings)[:SHORT_STATEMENTS]) for findings in found]
-        kinds = [_kind(findings) if findings else "" for findings in found]
-        # Only where counting finds nothing is the model asked again.
-        plain = np.flatnonzero([not findings for findings in found])
-        for graph, why in zip(plain, self.explain(graphs[plain]), strict=True):
-            nearest = self.references.graphs.ids[why.nearest[0][0]]
-            lines[graph] = f"most unusual at {listing(why.suspects())}{SEPARATOR}nearest normal graph: {nearest}"
-            kinds[graph] = _code(["near", nearest])
-        return lines, kinds
+    def leading_findings(self, graphs: Graphs) -> list[list[Finding]]:
+        """Return the first few findings of each flagged graph. What drove its score comes first."""
+        found: list[list[Finding] | None] = []
+        for cut in chunks(graphs, self.model.device):
+            parts = Parts(graphs[cut], self.schema)
+            drivers = Drivers(self.model, parts, self.model.assess(parts.graphs))
+            found += map(drivers.lead, count(), self.norms.findings(parts, FINDINGS))
+        # Only where no finding tells the cause is it worth finding the suspect nodes.
+        rest = self.explain(graphs[[own is None for own in found]], -math.inf)
+        return [own or next(rest).findings for own in found]
 
     def as_json(self, why: Explanation) -> dict[str, Any]:
         parts, references, copies = why.parts, self.references.graphs, self.model.copies.tolist()
@@ -120,19 +120,25 @@ class Explainer:
         }
 
     @torch.no_grad()
-    def _explain(self, parts: Parts) -> Iterator[Explanation]:
+    def _explain(self, parts: Parts, threshold: float) -> Iterator[Explanation]:
         model, graphs = self.model, parts.graphs
         found, findings = model.assess(graphs), self.norms.findings(parts, FINDINGS)
-        nodes, edges = self._evidence(model.encoding(graphs), found, [f for own in findings for f in own])
+        drivers, unexplained = Drivers(model, parts, found), set()
+        for graph in (found.score > threshold).nonzero()[:, 0].tolist():
+            if led := drivers.lead(graph, findings[graph]):
+                findings[graph] = led
+            else:
+                unexplained.add(graph)
+        nodes, edges = self._evidence(found.seen, [f for own in findings for f in own])
 
-        nearest = found.squared.topk(min(NEAREST, found.squared.shape[1]), largest=False).indices
-        gaps = [model.metric.view_distances(found.embedding, model.references[column]) for column in nearest.T]
+        nearest = found.seen.squared.topk(min(NEAREST, found.seen.squared.shape[1]), largest=False).indices
+        gaps = [model.distance.squared_by_view(found.seen.embedding, model.references[column]) for column in nearest.T]
         by_view = torch.stack([torch.stack(list(gap.values())) for gap in gaps]).double().cpu().numpy()  # [K, V, G]
         distances, places = np.sqrt(by_view.clip(0).sum(1)).T.tolist(), nearest.tolist()
-        score_parts = {name: part.tolist() for name, part in found.parts.items()}
+        score_parts = {name: part.tolist() for name, part in found.terms.items()}
         for graph in range(len(graphs)):
             views = zip(gaps[0], _shares(by_view[:, :, graph].clip(0).sum(0)), strict=True)
-            yield Explanation(
+            why = Explanation(
                 parts,
                 graph,
                 findings[graph],
@@ -142,15 +148,20 @@ class Explainer:
                 dict(sorted(views, key=lambda pair: -pair[1])),
                 {name: values[graph] for name, values in score_parts.items() if values[graph]},
             )
+            if graph in unexplained:
+                like = self.references.graphs.ids[why.nearest[0][0]]
+                texts = f"most unusual at {listing(why.suspects())}", f"nearest normal graph: {like}"
+                why.findings[:0] = (Finding("near", like, text, NOWHERE, "graph", 1.0) for text in texts)
+            yield why
 
-    def _evidence(self, batch: Batch, found: Assessment, findings: list[Finding]) -> tuple[Floats, Floats]:
+    def _evidence(self, seen: Observation, findings: list[Finding]) -> tuple[Floats, Floats]:
         """Weigh the evidence against each node and each edge, as log(1 + odds). A node takes part of its edges'."""
-        misfit, distances = self._surroundings.misfit(batch), (found.node_distances - USUAL_DISTANCE).relu()
-        logits = found.node_logits * bool(self.model.settings.contrast_weight)  # they are untrained without it
+        batch = seen.batch
+        misfit, logits = self._surroundings.misfit(batch), seen.logits * ("contrast" in self.model.parts)  # if trained
         ends = torch.stack([batch.source, batch.target])
-        own = LABEL_MISFIT * misfit.labels + COMMONNESS * misfit.commonness + LOGIT * logits + DISTANCE * distances
-        if self.schema.node_attributes or self.schema.edge_attributes or self.schema.weighted:
-            own = own.logaddexp(2 * found.node_distances.log() + NUMBERS_PRIOR)  # surroundings are blind to numbers
+        own = LABEL_MISFIT * misfit.labels + COMMONNESS * misfit.commonness + LOGIT * logits
+        if self.schema.node_attributes:  # surroundings are blind to numbers
+            own = own.logaddexp(4 * (batch.attributes.abs().amax(1) / USUAL_SCORE).log())
         shared = EDGE_MISFIT * misfit.edges + LOGIT * logits[ends].sum(0) + EDGE_PRIOR
         nodes, edges = own.double().cpu().numpy(), shared.double().cpu().numpy()
         for finding in findings:
@@ -173,22 +184,18 @@ class Explainer:
         return Surroundings(self.model.encoding(graphs[: int(count)]))
 
 
-def with_explanations(scores: pd.DataFrame, graphs: Graphs, learned: Learned) -> pd.DataFrame:
-    """Add `explanation` and `kind` to the flagged rows of conformed graphs' scores."""
-    flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
-    columns = np.full((2, len(scores)), "", object)
-    if len(flagged):
-        columns[:, flagged] = Explainer.of(learned).short_forms(graphs[flagged])
-    return scores.assign(explanation=pd.array(columns[0], "str"), kind=pd.array(columns[1], "str"))
+def short_form(findings: list[Finding]) -> tuple[str, str]:
+    """Return a flagged graph's explanation in a line, and its kind: a code that graphs with the same fault share."""
+    return SEPARATOR.join(statements(findings)[:SHORT_STATEMENTS]), _kind(findings)
 
 
-def explain_one(scores: pd.DataFrame, graph: Graphs, learned: Learned) -> dict[str, Any]:
+def explain_one(scores: pd.DataFrame, graph: Graphs, learned: Learned, threshold: float) -> dict[str, Any]:
     """Return one conformed graph's row of scores and its explanation, as plain data for JSON."""
     row = {name: None if pd.isna(value) else value for name, value in scores.to_dict("records")[0].items()}
     if not graph.sound[0]:
         return row | {"statements": [], "nodes": [], "edges": [], "nearest": [], "views": {}, "score_parts": {}}
     explainer = Explainer.of(learned)
-    return row | explainer.as_json(next(explainer.explain(graph)))
+    return row | explainer.as_json(next(explainer.explain(graph, threshold)))
 
 
 def find_graph(shards: Iterator[Graphs], graph_id: object) -> Graphs:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from lgkde.data.graphs import LABEL, WEIGHT, Graphs
 from lgkde.data.schema import MISSING, Schema
-from lgkde.model.features.encoding import edge_rows
-from lgkde.model.ops.batch import merge_edges
+from lgkde.model.ops.batch import edge_weights, merge_edges
 
 Integers = NDArray[np.int64]
 
@@ -28,8 +27,9 @@ class Parts:
 
     def __init__(self, graphs: Graphs, schema: Schema) -> None:
         self.graphs, self.schema = graphs, schema
-        listed = edge_rows(graphs, torch.device("cpu"))
-        self.source, self.target, self.merged = (part.numpy() for part in merge_edges(*listed, schema.directed))
+        listed = torch.from_numpy(graphs.edge_ends)
+        source, target, merged = merge_edges(listed[0], listed[1], schema.directed)
+        self.source, self.target, self.merged = source.numpy(), target.numpy(), merged.numpy()
         self.node_graph = np.repeat(np.arange(len(graphs)), graphs.node_counts)
         self.edge_graph = self.node_graph[self.source]
         self.edge_offsets = np.searchsorted(self.edge_graph, np.arange(len(graphs) + 1))
@@ -37,9 +37,8 @@ class Parts:
         self.rows[self.merged] = np.arange(len(self.merged))
         self.weights = np.ones(len(self.source))
         if schema.weighted or schema.directed:
-            weights = graphs.edges[WEIGHT].to_numpy() if schema.weighted else None
-            totals = np.bincount(2 * self.merged + (listed[0] > listed[1]).numpy(), weights, 2 * len(self.source))
-            self.weights = totals.reshape(-1, 2).max(1).astype(float)
+            weights = torch.tensor(graphs.edges[WEIGHT].to_numpy(), device="cpu") if schema.weighted else None
+            self.weights = edge_weights(listed, merged, len(source), weights).numpy()
         self.node_labels, self.node_words = _labels(graphs.nodes, schema.node_categories)
         row_labels, self.edge_words = _labels(graphs.edges, schema.edge_categories)
         self.edge_labels = row_labels[self.rows]
@@ -68,7 +67,8 @@ class Parts:
         schema, some = self.schema, slice(0, min(100, len(self.node_labels)))
         own_labels = LABEL in schema.node_categories and LABEL not in schema.sources.get("node", {})
         labels = [self.node_words[code] for code in self.node_labels[some]]
-        return schema.directed and schema.weighted and own_labels and self.node_ids(some) == labels
+        shaped = schema.directed and schema.weighted and own_labels and self.node_ids(some) == labels
+        return shaped or self.graphs.steps is not None
 
 
 def label_name(word: str) -> str:

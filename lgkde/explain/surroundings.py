@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lgkde.model.features.walks import closed_walks
+from lgkde.model.features.walks import ClosedWalks
 from lgkde.model.ops.batch import Batch, pair_keys
 from lgkde.model.ops.tensors import scramble
 
@@ -124,7 +124,7 @@ def _against(
 
 def _shortest_rings(batch: Batch) -> Tensor:
     """Return [E] the length of the shortest short ring through each edge, or 0."""
-    on = closed_walks(batch)[1][:, :SHORT_RINGS] > 0
+    on = ClosedWalks.new()(batch).rings[:, :SHORT_RINGS] > 0
     lengths = torch.cat([(on.long().argmax(1) + 3) * on.any(1), batch.source.new_zeros(1)])
     place = torch.searchsorted(pair_keys(*batch.links), pair_keys(batch.source, batch.target))
     return lengths[place] * (batch.source != batch.target)

@@ -8,15 +8,15 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from lgkde.model import views as fixed
-from lgkde.model.features.gnn import EMBEDDING, ENCODERS
+from lgkde.model.features.gnn import Encoder
+from lgkde.model.features.walks import ClosedWalks, Walks
 from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
 from lgkde.model.ops.batch import Batch
-from lgkde.model.ops.tensors import Random, declare, squared_distances
-from lgkde.model.views import Views
-from lgkde.settings import NODE_VIEWS, Settings
+from lgkde.model.ops.tensors import Random, squared_distances
+from lgkde.model.piece import Constants, Piece
+from lgkde.model.views.base import NodeValues, NodeView, View
 
-GRAPH_VIEWS = {"subtrees": fixed.subtrees, "profile": fixed.profile, "size": fixed.size}
+LEARNED = "learned"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,109 +54,98 @@ class Embedding:
 
     @classmethod
     def restore(cls, tensors: dict[str, Tensor], prefix: str) -> "Embedding":
-        views = [view for view in NODE_VIEWS if f"{prefix}.{view}.points" in tensors]
+        views = [key.split(".")[1] for key in tensors if key.startswith(f"{prefix}.") and key.endswith(".points")]
         clouds = {view: Clouds(*(tensors[f"{prefix}.{view}.{part.name}"] for part in fields(Clouds))) for view in views}
         return cls(tensors[f"{prefix}.vectors"], clouds)
 
 
-class Metric(nn.Module):
+class Distance(Piece):
     """Describes nodes in each view, embeds graphs, and measures squared distances between them."""
 
-    whitening: Tensor
+    frequencies: int = 64  # random Fourier frequencies for each node view; 0 for exact MMD
+    kernel_widths: Sequence[float] = (0.125,)
+    pooling: str = "sqrt"
 
-    def __init__(self, settings: Settings, widths: dict[str, int], random: Random) -> None:
-        """`widths` gives the columns of each fixed node view that the data has, and of the encoder's input."""
-        super().__init__()
-        self.settings, self.widths = settings, widths
-        self.scalings = nn.ModuleDict({name: fixed.Scaling() for name in [*widths, "learned"] if name != "encoder"})
-        self.encoder = ENCODERS[settings.encoder](widths["encoder"], random)
-        columns = widths | {"learned": EMBEDDING}
-        # In a fixed order, whatever the order of the setting.
-        self.view_names = [name for name in [*columns, *GRAPH_VIEWS] if name in settings.views]
-        declare(self, "whitening")
-        deviation = (2 / settings.kernel_widths[0]) ** 0.5  # the spectrum of exp(-|u - v|² / b) is N(0, 2 / b)
-        for name in self.view_names:
-            if name in columns:
-                self.register_buffer(
-                    f"{name}_frequencies", deviation * random.normal(settings.frequencies, columns[name])
-                )
-            self.register_buffer(f"{name}_centre", torch.zeros(1, device=random.device))
-            self.register_buffer(f"{name}_factor", torch.ones((), device=random.device))
+    def __init__(self, constants: Constants, walks: ClosedWalks, views: dict[str, View], encoder: Encoder) -> None:
+        super().__init__(constants)
+        self.walks, self.encoder, self.views = walks, encoder, nn.ModuleDict(views)
+        self.node_views = {name: view for name, view in views.items() if isinstance(view, NodeView)}
+        self.weighted = {name: view for name, view in views.items() if view.weight}
 
-    def scaling(self, name: str) -> fixed.Scaling:
-        return cast(fixed.Scaling, self.scalings[name])
+    def raw_views(self, batch: Batch, walks: Walks | None = None) -> NodeValues:
+        """Return each node view but the learned one, unscaled."""
+        walks, values = walks or self.walks(batch), cast(NodeValues, {})
+        for name, view in self.node_views.items():
+            if name != LEARNED:
+                values[name] = view(batch, walks, values)
+        return values
 
-    def scale(self, raw: Views) -> Views:
-        return {name: self.scaling(name)(values) for name, values in raw.items()}
+    def scale(self, raw: NodeValues) -> NodeValues:
+        return {name: self.node_views[name].scaled(values) for name, values in raw.items()}
 
-    def encode(self, batch: Batch, views: Views) -> tuple[Tensor, Tensor]:
-        """Run the encoder on scaled fixed views: the [N, EMBEDDING] learned view, unscaled, and [N] logits."""
-        return self.encoder(batch, self.encoder.inputs(batch, views))
+    def encode(self, batch: Batch, nodes: NodeValues) -> tuple[Tensor, Tensor]:
+        """Run the encoder on scaled node views: the [N, d] learned view, unscaled, and [N] logits."""
+        return self.encoder(batch, self.encoder.read(batch, nodes))
+
+    def start(self, batch: Batch, nodes: NodeValues, random: Random) -> None:
+        """Draw the encoder's weights and the Fourier frequencies, given any graphs' node views."""
+        self.encoder.inputs = list(nodes)
+        self.encoder.columns = self.encoder.read(batch, nodes).shape[1]
+        self.encoder.start(random)
+        deviation = (2 / self.kernel_widths[0]) ** 0.5  # the spectrum of exp(-|u - v|² / b) is N(0, 2 / b)
+        for name, view in self.node_views.items():
+            if view.weight:
+                columns = self.encoder.embedding if name == LEARNED else nodes[name].shape[1]
+                view.frequencies = deviation * random.normal(self.frequencies, columns)
 
     def pool(self, name: str, points: Tensor, sizes: Tensor) -> Embedding:
         """Embed graphs in one node view, before its weight."""
-        settings = self.settings
-        masses = sizes.float().rsqrt() if settings.pooling == "sqrt" else 1 / sizes
-        if settings.frequencies:
-            return Embedding(fourier_pool(points, sizes, masses, getattr(self, f"{name}_frequencies")), {})
-        return Embedding(
-            points.new_zeros(len(sizes), 0), {name: Clouds.of(points, sizes, masses, settings.kernel_widths)}
-        )
+        masses = sizes.float().rsqrt() if self.pooling == "sqrt" else 1 / sizes
+        if self.frequencies:
+            return Embedding(fourier_pool(points, sizes, masses, self.node_views[name].frequencies), {})
+        return Embedding(points.new_zeros(len(sizes), 0), {name: Clouds.of(points, sizes, masses, self.kernel_widths)})
 
-    def by_view(self, batch: Batch, views: Views) -> dict[str, Embedding]:
-        """Embed graphs in each view that is in use and at hand, before its weight."""
+    def by_view(self, batch: Batch, nodes: NodeValues) -> dict[str, Embedding]:
+        """Embed graphs in each view that has a weight, before that weight."""
         return {
-            name: Embedding(GRAPH_VIEWS[name](batch, views), {})
-            if name in GRAPH_VIEWS
-            else self.pool(name, views[name], batch.sizes)
-            for name in self.view_names
-            if name in views or name in GRAPH_VIEWS
+            name: self.pool(name, nodes[name], batch.sizes) if name in nodes else Embedding(view(batch, nodes), {})
+            for name, view in self.weighted.items()
         }
 
-    def fit_weights(self, parts: dict[str, Embedding]) -> None:
+    def fit_factors(self, parts: dict[str, Embedding], rescale: bool) -> None:
         """Divide each view's squared distances by their median among distinct graphs, then weigh the views."""
-        total = sum(self.settings.views[name] for name in parts)
+        total = sum(view.weight for view in self.weighted.values())
         for name, part in parts.items():
-            if name == "profile":
-                self.whitening = fixed.whitening(part.vectors)
-            setattr(self, f"{name}_centre", part.vectors.mean(0))
-            setattr(self, f"{name}_factor", part.vectors.new_ones(()))
-            median = 1.0
-            if self.settings.rescale:
+            view, median = self.weighted[name], 1.0
+            view.fit_vectors(part.vectors)
+            if rescale:
                 chosen = torch.arange(min(len(part), 64 if part.clouds else 512), device=part.vectors.device)
                 sample = self.weigh({name: part[chosen]})
-                squared = self.distances(sample, sample).triu(1)
+                squared = self.squared(sample, sample).triu(1)
                 apart = squared[squared > 1e-4]
                 median = max(float(apart.median()), 0.01) if len(apart) else 1.0
-            getattr(self, f"{name}_factor").fill_((self.settings.views[name] / total / median) ** 0.5)
+            view.factor.fill_((view.weight / total / median) ** 0.5)
 
     def weigh(self, parts: dict[str, Embedding]) -> Embedding:
-        """Join views into one embedding. Centring changes no distance, and makes the product form more exact."""
-        vectors, clouds = [], {}
-        for name, part in parts.items():
-            factor, centred = getattr(self, f"{name}_factor"), part.vectors - getattr(self, f"{name}_centre")
-            vectors.append((centred @ self.whitening if name == "profile" else centred).mul_(factor))
-            if part.clouds:
-                clouds[name] = part.clouds[name].scaled(factor)
+        """Join views into one embedding."""
+        vectors = [self.weighted[name].weigh(part.vectors) for name, part in parts.items()]
+        clouds = {name: p.clouds[name].scaled(self.weighted[name].factor) for name, p in parts.items() if p.clouds}
         return Embedding(torch.cat(vectors, 1), clouds)
 
-    def view_distances(self, queries: Embedding, references: Embedding) -> dict[str, Tensor]:
+    def squared_by_view(self, queries: Embedding, references: Embedding) -> dict[str, Tensor]:
         """Split the squared distance from each of Q queries to its own one of Q references into [Q] by view."""
-        widths = [len(getattr(self, f"{name}_centre")) for name in self.view_names]
+        widths = [len(view.centre) for view in self.weighted.values()]
         gaps = (queries.vectors - references.vectors).square().split(widths, 1)
         return {
-            name: exact_mmd(queries.clouds[name], references.clouds[name], self.settings.kernel_widths).diagonal()
+            name: exact_mmd(queries.clouds[name], references.clouds[name], self.kernel_widths).diagonal()
             if name in queries.clouds
             else gap.sum(1)
-            for name, gap in zip(self.view_names, gaps, strict=True)
+            for name, gap in zip(self.weighted, gaps, strict=True)
         }
 
-    def distances(self, queries: Embedding, references: Embedding) -> Tensor:
+    def squared(self, queries: Embedding, references: Embedding) -> Tensor:
         """Return [Q, R] squared distances."""
-        terms = [
-            exact_mmd(cloud, references.clouds[name], self.settings.kernel_widths)
-            for name, cloud in queries.clouds.items()
-        ]
+        terms = [exact_mmd(own, references.clouds[name], self.kernel_widths) for name, own in queries.clouds.items()]
         if queries.vectors.shape[1]:
             terms.append(squared_distances(queries.vectors, references.vectors, references.norms))
         return sum(terms[1:], terms[0])

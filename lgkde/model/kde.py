@@ -11,11 +11,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from lgkde.settings import Settings
-
-NEAREST = 32  # the steep density sums over this many nearest training graphs
-LEAST_SPREAD = 0.01
-STEEP = 4  # from this D up, the farther references add next to nothing
+from lgkde.model.ops.tensors import nearest
+from lgkde.model.piece import Constants, Piece
 
 
 def log_mixture(squared: Tensor, copies: Tensor, bandwidths: Tensor, log_weights: Tensor, dimension: float) -> Tensor:
@@ -27,43 +24,24 @@ def log_mixture(squared: Tensor, copies: Tensor, bandwidths: Tensor, log_weights
     return (per_scale + log_weights - dimension * (math.sqrt(2 * math.pi) * bandwidths).log()).logsumexp(1)
 
 
-def first_copies(copies: Tensor, most: int) -> Tensor:
-    """Cut [Q, K] copies, nearest first, down to the first `most` graphs of each row."""
-    return (most - (copies.cumsum(1) - copies)).clamp_(min=0).minimum(copies)
-
-
-def without_self(copies: Tensor, own: Tensor) -> Tensor:
-    """Return [Q, R] copies as each of Q references, at positions `own`, sees them: a graph never counts itself."""
-    return copies - nn.functional.one_hot(own, len(copies))
-
-
-class MultiScaleKDE(nn.Module):
+class MultiScaleKDE(Piece):
     """The mixture of bandwidths, with its learned weights."""
 
+    dimension: float = 16.0
+    neighbours: int = 32  # a steep density sums over this many nearest graphs, as others add next to nothing; 0 for all
     bandwidths: Tensor
 
-    def __init__(self, settings: Settings, device: torch.device) -> None:
-        super().__init__()
-        self.dimension = settings.dimension
-        self.register_buffer("bandwidths", torch.tensor(settings.bandwidths, device=device))
-        self.logits = nn.Parameter(torch.zeros_like(self.bandwidths), requires_grad=settings.learn_mixture)
+    def __init__(self, constants: Constants) -> None:
+        super().__init__(constants)
+        self.logits = nn.Parameter(torch.empty(0, device="cpu"))
+
+    def start(self, bandwidths: Tensor, learned: bool) -> None:
+        self.bandwidths, self.logits = bandwidths, nn.Parameter(torch.zeros_like(bandwidths), requires_grad=learned)
 
     def nearest(self, squared: Tensor, copies: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Keep the references that matter to each query: their [Q, K] distances, copies and positions."""
-        if copies.dim() == 2:
-            squared = squared.masked_fill(copies == 0, 1e12)
-        most = NEAREST if self.dimension >= STEEP else squared.shape[1]
-        squared, positions = squared.topk(min(most, squared.shape[1]), largest=False)
-        copies = copies.expand(len(squared), -1).gather(1, positions)
-        return squared, first_copies(copies, NEAREST) if self.dimension >= STEEP else copies, positions
+        return nearest(squared, copies, self.neighbours or 2**24)
 
     def forward(self, squared: Tensor, copies: Tensor) -> Tensor:
         """Return [Q] log Σ_r c_r k(d_r); subtract the log of the number of training graphs for log f."""
         return log_mixture(squared, copies, self.bandwidths, self.logits.log_softmax(0), self.dimension)
-
-
-def spreads(squared: Tensor, copies: Tensor, neighbours: int) -> Tensor:
-    """Return each row's mean squared distance to its nearest training graphs, from [Q, R] distances and copies."""
-    squared, positions = squared.masked_fill(copies == 0, 1e12).topk(min(neighbours, squared.shape[1]), largest=False)
-    counted = first_copies(copies.gather(1, positions), neighbours)
-    return (squared * counted).sum(1) / counted.sum(1).clamp(min=1) + LEAST_SPREAD

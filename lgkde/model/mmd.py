@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, linear
 from torch.utils.checkpoint import checkpoint
 
-from lgkde.model.ops.devices import room
+from lgkde.model.ops.devices import memory_factor
 from lgkde.model.ops.tensors import distinct, hash_rows, runs, spans, squared_distances
 
 
@@ -73,7 +73,7 @@ def exact_mmd(queries: Clouds, references: Clouds, widths: Sequence[float]) -> T
 
 def _blocks(points: Tensor, sizes: Tensor, masses: Tensor, nodes: int) -> list[tuple[Tensor, Tensor]]:
     """Cut clouds into blocks of whole graphs: [n, d] points, and a [g, n] matrix of each graph's masses."""
-    cuts = list(runs(sizes, nodes * room(points.device) ** 0.5))
+    cuts = list(runs(sizes, nodes * memory_factor(points.device) ** 0.5))
     blocks = points.split([int(sizes[cut].sum()) for cut in cuts])
     return [
         (block, torch.diag(masses[cut]).repeat_interleave(sizes[cut], 1))
@@ -91,7 +91,7 @@ def _inner(rows: Tensor, row_masses: Tensor, columns: Tensor, column_masses: Ten
         # Below -30 the kernel is nothing, and exp slows down on its way to underflow.
         return torch.stack([row_masses @ (squared / -b).clamp_(min=-30).exp_() @ column_masses.T for b in widths])
 
-    height = max(1, 2**22 * room(rows.device) // len(columns))
+    height = max(1, 2**22 * memory_factor(rows.device) // len(columns))
     strips = zip(rows.split(height), row_masses.split(height, 1), strict=True)
     if torch.is_grad_enabled():  # recompute each kernel matrix in the backward pass, rather than keep them all
         return torch.stack([checkpoint(strip, *part, columns, use_reentrant=False) for part in strips]).sum(0)

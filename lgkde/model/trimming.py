@@ -1,54 +1,103 @@
-"""Find the clear outliers in the training data, which a steep density would otherwise learn as normal.
+"""Find the abnormal graphs in the training data, which a steep density would otherwise learn as normal.
 
-One example makes its whole kind dense, so the density cannot find them. A robust Mahalanobis distance can: it looks
-at a graph's size and its mix of labels and attributes, where a kind with a small share stays far from the bulk.
+Only its share tells a rare normal kind from contamination. A kind that fits well inside `gamma_th` is trimmed, since
+it may be flagged; a larger one is normal, however odd it looks. No more than `gamma_th` is trimmed in all. The rule is
+learned from the fitting graphs, and the held-out graphs are judged by the same one.
 """
 
 import torch
 from torch import Tensor, nn
 
+from lgkde.model.features.details import Details
+from lgkde.model.features.patterns import Census, censuses, least_counts
 from lgkde.model.ops.batch import Batch
-from lgkde.model.ops.tensors import declare, quantile
-from lgkde.model.views import Views, size
+from lgkde.model.ops.tensors import nearest, quantile, squared_distances, whitening
+from lgkde.model.piece import Constants, Piece
+from lgkde.model.views.base import NodeValues
 
 BULK = 0.9  # the share of the graphs that the centre and covariance are taken from
 CLEAR = 6.0  # a clear outlier's squared distance is this many times the bulk's largest
-GROSS = 25.0
+KIND_SHARE = 0.7  # of gamma_th: a kind with more is normal
 ROUNDS = 3
+MOST_POINTS = 1024
 
 
-class Trimming(nn.Module):
-    """The bulk of the training graphs as an ellipsoid, and the share of them that lay grossly far outside it."""
+class Trimming(Piece):
+    """A graph is trimmed if it is far from all but a few training graphs, or has a finding that only a few have.
 
+    Distance is Mahalanobis's, over a graph's size and its mix of labels and attributes.
+
+    Attributes:
+        few: a kind with fewer training graphs than this is trimmed.
+        level: the squared distance past which a graph is far.
+        share: how much of the fitting data was trimmed.
+        families: how many censuses of findings it keeps.
+        rare: a finding that no more training graphs have is trimmed.
+        centre, axes: the bulk's mean and whitening.
+        points, copies: a sample of the training graphs, whitened.
+    """
+
+    few: int = 1
+    level: float = CLEAR
+    share: float = 0.0
+    families: int = 0
+    rare: int = 0
     centre: Tensor
     axes: Tensor
-    gross_share: Tensor
+    points: Tensor
+    copies: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        declare(self, "centre", "axes", "gross_share")
+    def __init__(self, constants: Constants) -> None:
+        super().__init__(constants)
+        self.censuses = nn.ModuleList(Census.new() for _ in range(self.families))
 
-    def fit(self, batch: Batch, views: Views, copies: Tensor) -> Tensor:
-        """Learn from distinct graphs and their [G] copies, and return their `forward`."""
-        summaries, weights = _summaries(batch, views), copies.double()
-        ridge = 0.005 + summaries.shape[1] / copies.sum()  # few graphs pin down few directions
+    def fit(self, details: Details, nodes: NodeValues, copies: Tensor, gamma_th: float) -> Tensor:
+        """Learn from distinct graphs in random order with their [G] copies, and return [G] which are trimmed."""
+        summaries, weights = _summaries(details.batch, nodes), copies.double()
         for _ in range(ROUNDS):
-            self.centre = weights @ summaries / weights.sum()
-            centred = summaries - self.centre
-            variances, axes = torch.linalg.eigh((centred.T * weights) @ centred / weights.sum())
-            self.axes = axes / (variances + ridge * variances.mean() + 1e-5).sqrt()
-            squared = (centred @ self.axes).square().sum(1)
+            ridge = 0.005 + summaries.shape[1] / float(copies.sum())  # few graphs pin down few directions
+            self.centre, self.axes = whitening(summaries, weights, ridge)
+            squared = ((summaries - self.centre) @ self.axes).square().sum(1)
             edge = quantile(squared, copies, BULK).clamp(min=4)
             weights = copies.double() * (squared <= edge)
-        self.axes /= edge.sqrt()
-        self.gross_share = copies[squared > GROSS * edge].sum() / copies.sum()
-        return squared / edge
+        self.axes = self.axes / edge.sqrt()
+        points = (summaries - self.centre) @ self.axes
+        # Each sampled graph stands for those that were left out of the sample. Copies are counted in full.
+        sampled = (copies > 1) | ((copies == 1).cumsum(0) <= MOST_POINTS)
+        stands_for = max(1.0, int((copies == 1).sum()) / MOST_POINTS)
+        self.points, self.copies = points[sampled].float(), copies.where(copies > 1, stands_for)[sampled]
+        budget = gamma_th * float(copies.sum())
+        self.few = int(KIND_SHARE * budget) + 1
+        far = self._isolation(summaries)
+        self.level = max(CLEAR, float(quantile(far, copies, 1 - gamma_th)))
+        trimmed = far > self.level
 
-    def forward(self, batch: Batch, views: Views) -> Tensor:
-        """Return each graph's [G] squared distance from the centre, where the edge of the bulk is 1."""
-        return ((_summaries(batch, views) - self.centre) @ self.axes).square().sum(1)
+        # Where rare findings are themselves common, they are the normal data's long tail, and no sign of a fault.
+        each = censuses(details.schema, details.graphs.steps is not None)
+        rarest = torch.stack([least_counts(*census.fit(details, copies), len(copies)) for census in each]).amin(0) + 1
+        for most in (self.few - 1, self.few // 2):
+            if (rare := rarest <= most).any() and copies[trimmed | rare].sum() <= budget:
+                trimmed, self.rare, self.families, self.censuses = trimmed | rare, most, len(each), nn.ModuleList(each)
+                break
+        self.share = float(copies[trimmed].sum() / copies.sum())
+        return trimmed
+
+    def forward(self, details: Details, nodes: NodeValues) -> Tensor:
+        """Return [G] which of these graphs the rule trims."""
+        trimmed = self._isolation(_summaries(details.batch, nodes)) > self.level
+        for census in self.censuses:
+            trimmed |= least_counts(*census(details), len(trimmed)) <= self.rare
+        return trimmed
+
+    def _isolation(self, summaries: Tensor) -> Tensor:
+        """Return [G] the squared distance within which there are `few` training graphs."""
+        found = []
+        for points in ((summaries - self.centre) @ self.axes).float().split(1024):
+            squared, counted, _ = nearest(squared_distances(points, self.points), self.copies, self.few)
+            found.append(squared.where(counted > 0, 0).amax(1).minimum(points.square().sum(1)))
+        return torch.cat(found)
 
 
-def _summaries(batch: Batch, views: Views) -> Tensor:
-    means = [batch.graph_sum(views[name]) / batch.sizes[:, None] for name in ("labels", "attributes") if name in views]
-    return torch.cat([*means, size(batch, views)], 1).double()
+def _summaries(batch: Batch, nodes: NodeValues) -> Tensor:
+    means = [batch.graph_sum(nodes[name]) / batch.sizes[:, None] for name in ("labels", "attributes") if name in nodes]
+    return torch.cat([*means, batch.log_sizes], 1).double()

@@ -1,6 +1,7 @@
 """The report of a training run."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import torch
 
 from lgkde.data.graphs import Graphs
 from lgkde.detector import LGKDE
-from lgkde.explain.explainer import Explainer
 from lgkde.explain.parts import Parts
 from lgkde.model.density import DensityModel
-from lgkde.model.fit.perturb import EDITS, Edit, spectral, touched
+from lgkde.model.fit.edit import Edit
+from lgkde.model.fit.faults import suitable
+from lgkde.model.ops.batch import Batch
 from lgkde.model.ops.tensors import Random
 from lgkde.report import plots
 from lgkde.report.cases import cases
@@ -23,18 +25,6 @@ from lgkde.report.sketch import sketch
 
 DRAWN, LISTED = 6, 500  # of the trimmed graphs
 TRIES = 12  # graphs on which each perturbation is tried
-VIEWS = {
-    "labels": "a node's label and those around it",
-    "shape": "a node's degree and its neighbours'",
-    "walks": "how soon random walks return",
-    "rings": "the rings through a node",
-    "attributes": "a node's numbers",
-    "edges": "what a node's edges carry",
-    "learned": "the graph neural network's output",
-    "subtrees": "the subtrees that a graph has",
-    "profile": "the graph's mean node",
-    "size": "the counts of nodes and edges",
-}
 
 
 def write_training_report(
@@ -71,38 +61,38 @@ def write_training_report(
 
 def _views(model: DensityModel) -> Iterator[dict[str, Any]]:
     """Yield each view's set weight, and its share of the squared distance between pairs of references."""
-    some = torch.arange(min(len(model.references), 64), device=model.device)
-    gaps = model.metric.view_distances(model.references[some], model.references[some.roll(1)])
-    totals, weights = {name: float(gap.clamp(min=0).sum()) for name, gap in gaps.items()}, model.settings.views
-    for name, total in totals.items():
+    some, views = torch.arange(min(len(model.references), 64), device=model.device), model.distance.weighted
+    gaps = model.distance.squared_by_view(model.references[some], model.references[some.roll(1)])
+    totals = {name: float(gap.clamp(min=0).sum()) for name, gap in gaps.items()}
+    for name, view in views.items():
         yield {
             "name": name,
-            "sees": VIEWS.get(name, ""),
-            "weight": weights[name] / sum(weights[view] for view in totals),
-            "factor": float(getattr(model.metric, f"{name}_factor")) ** 2,
-            "share": total / (sum(totals.values()) or 1),
+            "sees": view.sees,
+            "weight": view.weight / sum(other.weight for other in views.values()),
+            "factor": float(view.factor) ** 2,
+            "share": totals[name] / (sum(totals.values()) or 1),
         }
 
 
 def _perturbations(detector: LGKDE) -> Iterator[dict[str, Any]]:
     """Yield one example of each perturbation that training used, on references of a size that is good to draw."""
-    model, references = detector.learned_.model, Explainer.of(detector.learned_).references.graphs
+    learned = detector.learned_
+    model, references = learned.model, learned.references
     graphs = references[np.argsort(np.abs(references.node_counts - 14), kind="stable")[:TRIES]]
-    parts, batch, random = Parts(graphs, detector.schema_), model.encoding(graphs), Random(0, model.device)
-    for kind in model.settings.perturbations:
+    parts, batch, random = Parts(graphs, learned.schema), model.encoding(graphs), Random(0, model.device)
+    for kind, perturbation in suitable(batch, learned.schema, learned.settings, graphs.steps is not None).items():
         for graph in range(len(graphs)):
             one = batch[torch.tensor([graph], device=model.device)]
-            once, most = torch.ones_like(one.sizes), model.settings.spectral_nodes
-            edit = spectral(one, once, random, most) if kind == "spectral" else EDITS[kind](one, once, random)
-            changed = touched(one, edit.apply(one)).double().cpu().numpy()
+            edit = perturbation(one, torch.ones_like(one.sizes), random)
+            changed = replace(edit, repeats=torch.ones_like(edit.repeats)).apply(one)[1] | (edit.repeats != 1)
             if changed.any():
-                before = sketch(parts, graph, changed)
-                after = _edited(before, edit, parts, graph)
+                before = sketch(parts, graph, changed.double().cpu().numpy())
+                after = _edited(before, edit, parts, graph, one)
                 yield {"kind": kind, "graph_id": graphs.ids[graph], "drawings": draw_pair(before, after, True)}
                 break
 
 
-def _edited(before: nx.Graph, edit: Edit, parts: Parts, graph: int) -> nx.Graph:
+def _edited(before: nx.Graph, edit: Edit, parts: Parts, graph: int, batch: Batch) -> nx.Graph:
     """Return a sketch as an edit leaves it, with what is new marked there, and what went marked in the original."""
     after, removed = before.copy(), set(edit.removed.tolist())
     for node, donor in enumerate(edit.donors.tolist()):
@@ -117,4 +107,15 @@ def _edited(before: nx.Graph, edit: Edit, parts: Parts, graph: int) -> nx.Graph:
             row = parts.edges_of(graph).start + like
             label = parts.edge_words[parts.edge_labels[row]]
             after.add_edge(one, other, label=label, weight=parts.weights[row], heat=1.0, missing=False)
+    shifted = edit.edge_shifts.any(1)
+    for node in torch.cat([edit.node_shifts.any(1).nonzero()[:, 0], batch.target[shifted]]).tolist():
+        if node in after:
+            after.nodes[node]["heat"] = 1.0
+    gone, twins = ([node for node in (edit.repeats == k).nonzero()[:, 0].tolist() if node in after] for k in (0, 2))
+    nx.set_node_attributes(before, dict.fromkeys(gone, True), "missing")
+    after.remove_nodes_from(gone)
+    twin = {node: batch.nodes + node for node in twins}
+    after.add_nodes_from((twin[node], after.nodes[node] | {"heat": 1.0}) for node in twins)
+    links = [(one, other, marks) for one, other, marks in after.edges(data=True) if other in twin]
+    after.add_edges_from((twin.get(one, one), twin[other], marks | {"heat": 1.0}) for one, other, marks in links)
     return after

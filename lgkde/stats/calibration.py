@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lgkde.errors import InputError
 
-HELD_OUT_SHARE = 0.2
-TIE = 1e-3  # scores this close, relative to their size or to 1, are equal: rounding moves them by less
+FAR_SHARE, LEAST_PER_NAT = 2000, 0.5
 
 
 def graphs_needed(gamma_th: float) -> int:
@@ -18,22 +18,13 @@ def graphs_needed(gamma_th: float) -> int:
     return max(1, needed + (1 / (needed + 1) > gamma_th))
 
 
-def held_out_count(graphs: int, gamma_th: float) -> int:
-    """Return how many normal graphs to hold out: a fifth, or up to half where `gamma_th` needs more."""
-    needed = graphs_needed(gamma_th)
-    if graphs < max(2 * needed, 4):
-        raise InputError(
-            f"gamma_th = {gamma_th:g} needs at least {max(2 * needed, 4):,} normal graphs, {needed:,} of them held out "
-            f"to set the threshold, but there are {graphs:,}: add graphs, or raise gamma_th"
-        )
-    return max(needed, round(HELD_OUT_SHARE * graphs))
-
-
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Held-out normal graphs: their sorted scores, and their node and edge-row counts in the same order.
 
-    `outliers` holds the ids of those that were clear outliers.
+    Attributes:
+        outliers: the ids of those that were trimmed.
+        tie: scores this close, relative to their size or to 1, are equal: rounding moves them by less.
     """
 
     scores: NDArray[np.float64]
@@ -41,6 +32,7 @@ class Calibration:
     edges: NDArray[np.int64]
     gamma_th: float
     outliers: tuple[str, ...] = ()
+    tie: float = 1e-3
 
     def __post_init__(self) -> None:
         if len(self.scores) < graphs_needed(self.gamma_th):
@@ -49,26 +41,30 @@ class Calibration:
                 f"but there are {len(self.scores):,}: add graphs, or raise gamma_th"
             )
 
-    @property
+    @cached_property
     def _reach(self) -> NDArray[np.float64]:
         """The highest score that each held-out graph ties with."""
-        return self.scores + TIE * np.maximum(1, np.abs(self.scores))
+        return self.scores + self.tie * np.maximum(1, np.abs(self.scores))
 
-    @property
+    @cached_property
     def _rank(self) -> int:
         """Which held-out score, counting from the highest as 1, a graph must pass to be flagged."""
         return int((np.arange(1, len(self.scores) + 1) / (len(self.scores) + 1) <= self.gamma_th).sum())
 
-    def discounting(self, gross: NDArray[np.bool_]) -> "Calibration":
-        """Keep gross anomalies from setting the threshold; `gross` marks them among the highest scores.
+    def trimmed(self, marked: NDArray[np.bool_], ids: NDArray[np.object_]) -> "Calibration":
+        """Keep outliers from setting the threshold; `marked` and `ids` are in the order of the scores.
 
-        Where they fill every rank above it, they are lowered to the highest other score. If they are normal after all,
-        false alarms rise only to their own share.
+        They still count among the `gamma_th` that may be flagged, in case they are normal after all. But where the
+        threshold would fall on one, it moves down to the next graph that is not an outlier.
         """
-        if not gross[-self._rank :].all():
+        first = len(self.scores) - self._rank
+        others = np.flatnonzero(~marked[: first + 1])
+        if not len(others):
             return self
-        others = np.r_[np.ones(len(self.scores) - len(gross), bool), ~gross]
-        return replace(self, scores=self.scores.clip(max=self.scores[others].max())) if others.any() else self
+        scores = self.scores.copy()
+        scores[others[-1] : first + 1] = scores[others[-1]]
+        lowered = replace(self, scores=scores)
+        return replace(lowered, outliers=tuple(sorted(ids[marked & (self.scores > lowered.threshold)])))
 
     def p_values(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """(1 + held-out graphs scoring at least as high) / (1 + held-out graphs); ties count against flagging."""
@@ -78,6 +74,13 @@ class Calibration:
     def threshold(self) -> float:
         """A graph is flagged when its score is above this."""
         return float(self._reach[-self._rank])
+
+    @cached_property
+    def far_beyond(self) -> float:
+        """A flag above this is of high severity: the held-out scores' tail, continued to one graph in FAR_SHARE."""
+        middle, upper = np.quantile(self.scores, [0.5, 0.9])
+        per_nat = max((upper - middle) / math.log(5), LEAST_PER_NAT)
+        return max(float(upper + per_nat * math.log(0.1 * FAR_SHARE)), self.threshold)
 
     @property
     def interval(self) -> tuple[float, float]:

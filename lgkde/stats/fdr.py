@@ -27,8 +27,10 @@ class Discoveries:
     note: str
 
     def flag(self, scores: pd.DataFrame) -> pd.DataFrame:
-        """Return the scores with `is_anomaly` set by the cutoff."""
-        return scores.assign(is_anomaly=scores["is_anomaly"] & (scores["p_value"] <= self.cutoff))
+        """Return the scores with `is_anomaly` set by the cutoff, and no severity where there is no flag."""
+        kept = scores["p_value"] <= self.cutoff
+        scores = scores.assign(is_anomaly=scores["is_anomaly"] & kept)
+        return scores.assign(severity=scores["severity"].where(kept, "")) if "severity" in scores else scores
 
 
 def check_rate(rate: float) -> None:

@@ -8,22 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from lgkde.data.graphs import Graphs, offsets_of
+from lgkde.data.graphs import Graphs
 from lgkde.data.schema import Schema
 from lgkde.errors import InputError
 from lgkde.model.density import DensityModel
+from lgkde.model.method import describe, restore
 from lgkde.settings import Settings
 from lgkde.stats.calibration import Calibration
+from lgkde.storage.migrations import FORMAT, migrate
+from lgkde.storage.packing import pack, unpack
 from lgkde.whole_files import whole_file
 
-FORMAT = 1
 PROBES = 4
 PROBE_TOLERANCE = 0.02  # far above the rounding between devices, far below any change to the method
 
@@ -33,11 +34,13 @@ class Learned:
     """All that a detector learns before calibration.
 
     Attributes:
-        packed_references: the reference graphs as `pack` gives them, unpacked only to explain a score.
+        settings: those that it was fitted with. Scoring reads only the model's own method.
+        packed_references: the reference graphs as `pack` gives them; scoring does not need them unpacked.
         training_graphs: how many graphs it learned from.
     """
 
     model: DensityModel
+    settings: Settings
     schema: Schema
     packed_references: dict[str, Tensor]
     training_graphs: int
@@ -51,22 +54,23 @@ class Learned:
 
 def write_model(path: str | Path, learned: Learned, calibration: Calibration | None, gamma_th: float) -> None:
     model = learned.model
+    method, state = describe(model)
     # A few graphs with their scores let `read_model` notice a release that would score this model differently.
     probes = learned.references[np.argsort(learned.references.node_counts, kind="stable")[:PROBES]]
-    groups = {"model": model.tensors(), "references": learned.packed_references, "probes": pack(probes)}
+    groups = {"model": state, "references": learned.packed_references, "probes": pack(probes)}
     if calibration:
         groups["calibration"] = {
             name: torch.from_numpy(getattr(calibration, name).copy()) for name in ("scores", "nodes", "edges")
         }
     facts = {
         "format": FORMAT,
-        "settings": replace(model.settings, gamma_th=gamma_th, device="auto").to_dict(),
+        "settings": replace(learned.settings, gamma_th=gamma_th, device="auto").to_dict(),
         "schema": learned.schema.to_dict(),
-        "widths": model.metric.widths,
+        "method": method,
         "training_graphs": learned.training_graphs,
         "trimmed": learned.trimmed,
         "history": learned.history,
-        "held_out_outliers": calibration.outliers if calibration else (),
+        "calibration": calibration and {"outliers": calibration.outliers, "tie": calibration.tie},
         "probe_scores": model.score(probes)[0].tolist(),
     }
     tensors = {f"{group}/{name}": t.cpu().contiguous() for group, part in groups.items() for name, t in part.items()}
@@ -95,6 +99,7 @@ def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibra
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor
+        migrate(facts, groups)
         learned, calibration = _assemble(facts, groups, device)
         scores = learned.model.score(learned.schema.conform(unpack(groups["probes"])))[0]
     except InputError:
@@ -112,7 +117,7 @@ def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibra
 def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(facts.encode())
     for name in sorted(tensors):
-        digest.update(tensors[name].numpy().tobytes())
+        digest.update(tensors[name].numpy())
     return digest.hexdigest()
 
 
@@ -120,44 +125,11 @@ def _assemble(
     facts: dict[str, Any], groups: dict[str, dict[str, Tensor]], device: torch.device
 ) -> tuple[Learned, Calibration | None]:
     settings, schema = Settings.resolve(**facts["settings"]), Schema.from_dict(facts["schema"])
-    model = DensityModel.restore(settings, schema, facts["widths"], groups["model"], device)
-    learned = Learned(model, schema, groups["references"], facts["training_graphs"], facts["trimmed"], facts["history"])
-    held_out = {name: tensor.numpy() for name, tensor in groups.get("calibration", {}).items()}
-    outliers = tuple(facts["held_out_outliers"])
-    return learned, Calibration(**held_out, gamma_th=settings.gamma_th, outliers=outliers) if held_out else None
-
-
-def pack(graphs: Graphs) -> dict[str, Tensor]:
-    """Turn sound graphs into compressed Arrow tables, each held as a tensor of bytes."""
-    tables = {
-        "graphs": pd.DataFrame({"id": graphs.ids, "nodes": graphs.node_counts, "edges": graphs.edge_counts}),
-        "ends": pd.DataFrame({"source": graphs.edge_index[0], "target": graphs.edge_index[1]}),
-        "nodes": graphs.nodes,
-        "edges": graphs.edges,
-        "node_ids": pd.DataFrame({} if graphs.node_ids is None else {"id": graphs.node_ids}),
-    }
-    packed = {}
-    for name, frame in tables.items():
-        table, sink = (
-            pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(),
-            pa.BufferOutputStream(),
-        )
-        with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-            writer.write_table(table)
-        packed[name] = torch.frombuffer(bytearray(sink.getvalue()), dtype=torch.uint8)
-    return packed
-
-
-def unpack(packed: dict[str, Tensor]) -> Graphs:
-    tables = {name: pa.ipc.open_stream(pa.py_buffer(data.numpy())).read_pandas() for name, data in packed.items()}
-    graphs = tables["graphs"]
-    return Graphs(
-        ids=graphs["id"].to_numpy(object),
-        node_offsets=offsets_of(graphs["nodes"]),
-        edge_offsets=offsets_of(graphs["edges"]),
-        edge_index=tables["ends"].to_numpy().T,
-        nodes=tables["nodes"].reindex(pd.RangeIndex(graphs["nodes"].sum())),
-        edges=tables["edges"].reindex(pd.RangeIndex(graphs["edges"].sum())),
-        reasons=np.full(len(graphs), "", object),
-        node_ids=tables["node_ids"]["id"].array if "id" in tables["node_ids"] else None,
-    )
+    model = restore(facts["method"], schema, groups["model"], device)
+    record = facts["training_graphs"], facts["trimmed"], facts["history"]
+    learned = Learned(model, settings, schema, groups["references"], *record)
+    if "calibration" not in groups:
+        return learned, None
+    held_out = {name: tensor.numpy() for name, tensor in groups["calibration"].items()}
+    outliers, tie = tuple(facts["calibration"]["outliers"]), facts["calibration"]["tie"]
+    return learned, Calibration(**held_out, gamma_th=settings.gamma_th, outliers=outliers, tie=tie)

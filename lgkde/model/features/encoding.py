@@ -9,27 +9,28 @@ from torch import Tensor, nn
 
 from lgkde.data.graphs import WEIGHT, Graphs
 from lgkde.data.schema import Schema
-from lgkde.model.ops.batch import Batch, merge_edges
-from lgkde.model.ops.tensors import Random, declare, group_mean, scramble
+from lgkde.model.ops.batch import Batch, edge_weights, merge_edges, pair_keys, unpair
+from lgkde.model.ops.tensors import Random, group_mean, places, scramble
+from lgkde.model.piece import Constants, Piece
 
 UNSEEN_LENGTH = 3.0  # an unseen label lies farther from every label than any two seen ones do
 MOST_GROUPS = 65536
+MANY_VALUES = 12
 
 
-class Categories(nn.Module):
+class Categories(Piece):
     """A vector for each value of each category column: one-hot for a small vocabulary, else a random direction."""
 
     vectors: Tensor
 
     def __init__(self, vocabularies: Mapping[str, Sequence[str]]) -> None:
-        super().__init__()
+        super().__init__({})
         self.sizes = {column: len(vocabulary) for column, vocabulary in vocabularies.items()}
-        self.widths = [min(size, 15 if size <= 64 else 31) + 1 for size in self.sizes.values()]
-        declare(self, "vectors")
 
     def fit(self, random: Random) -> None:
         tables = [torch.empty(0, 0, device=random.device)]
-        for size, width in zip(self.sizes.values(), self.widths, strict=True):
+        for size in self.sizes.values():
+            width = min(size, 15 if size <= 64 else 31) + 1
             seen = torch.eye(size, device=random.device) if size < width else random.normal(size, width - 1)
             tables.append(torch.block_diag(nn.functional.normalize(seen), seen.new_full((1, 1), UNSEEN_LENGTH)))
         self.vectors = torch.block_diag(*tables)
@@ -37,7 +38,7 @@ class Categories(nn.Module):
     def forward(self, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
         """Return each row's [M] colour and [M, L] vector."""
         colours = torch.zeros(len(table), dtype=torch.int64, device=self.vectors.device)
-        vectors, start = self.vectors.new_zeros(len(table), sum(self.widths)), 0
+        vectors, start = self.vectors.new_zeros(len(table), self.vectors.shape[1]), 0
         for column, size in self.sizes.items():
             codes = torch.from_numpy(table[column].array.codes.astype(np.int64)).to(colours.device).clamp_(max=size)
             colours = scramble(colours) + codes
@@ -46,21 +47,18 @@ class Categories(nn.Module):
         return colours, vectors
 
 
-class Standardiser(nn.Module):
+class Standardiser(Piece):
     """Standard scores of numeric columns, given each row's group: a slow `db` call, not a slow call.
 
     Values first go through asinh(x / unit), which is a logarithm for counts and latencies, and close to linear
     for a column with both signs. The last row of `means` and `deviations` serves groups that training did not see.
     """
 
+    softening: float = 8.0  # standard scores beyond about this grow as a logarithm, so that their squares stay finite
     units: Tensor
     groups: Tensor
     means: Tensor
     deviations: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        declare(self, "units", "groups", "means", "deviations")
 
     def fit(self, values: Tensor, groups: Tensor) -> None:
         """Learn from [M, A] float64 values and their [M] groups."""
@@ -74,7 +72,12 @@ class Standardiser(nn.Module):
         # A small group borrows from the variance within all groups; none is narrower than a quarter of its deviation.
         rows = counts[:, None]
         within = ((variances * rows).sum(0) / max(len(values) - len(keys), 1)).maximum(overall / 400).clamp(min=0.02**2)
-        variances = ((variances * rows + 4 * within) / (rows + 3)).maximum(within / 16)
+        # s² = (n v + 4 w) / (n + 3) shrinks a group's variance v towards the pooled w.
+        shrunk = ((variances * rows + 4 * within) / (rows + 3)).maximum(within / 16)
+        # But many different values in a narrow band, such as 5e9 ± 5, show that the band is truly that narrow.
+        different = [torch.bincount(_pairs(group, column)[0], minlength=len(keys)) for column in values.T]
+        measured = torch.stack(different, 1) >= MANY_VALUES if different else shrunk > 0
+        variances = shrunk.minimum((4 * variances + 1e-26).where(measured, torch.inf))
         kept = counts.argsort(descending=True, stable=True)[: min(MOST_GROUPS, int((counts >= 3).sum()))].sort().values
         self.groups = keys[kept]
         self.means = torch.cat([means[kept], centre[None]])
@@ -83,13 +86,17 @@ class Standardiser(nn.Module):
     def forward(self, values: Tensor, groups: Tensor) -> Tensor:
         if not values.shape[1]:
             return values.float()
-        row = torch.searchsorted(self.groups, groups)
-        row = row.where(torch.cat([self.groups, self.groups.new_zeros(1)])[row] == groups, len(self.groups))
+        row = places(self.groups, groups)
         scores = (self._compress(values) - self.means[row]) / self.deviations[row]
-        return (8 * torch.asinh(scores / 8)).float()  # keeps the order of wild values, and their squares finite
+        return (self.softening * torch.asinh(scores / self.softening)).float()
 
     def _compress(self, values: Tensor) -> Tensor:
         return torch.asinh((values / self.units).clamp(-1e300, 1e300))
+
+
+def _pairs(group: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the distinct pairs of a group and a value's rank."""
+    return unpair(pair_keys(group, values.unique(return_inverse=True)[1]).unique())
 
 
 def _unit(column: Tensor) -> float:
@@ -102,17 +109,13 @@ def _unit(column: Tensor) -> float:
 class Encoding(nn.Module):
     """Everything learned about the fields of the training data."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, numbers: Constants) -> None:
         super().__init__()
         self.schema = schema
         self.node_categories = Categories(schema.node_categories)
         self.edge_categories = Categories(schema.edge_categories)
-        self.node_numbers = Standardiser()
-        self.edge_numbers = Standardiser()
-
-    @property
-    def has_numbers(self) -> bool:
-        return bool(len(self.node_numbers.units) or len(self.edge_numbers.units))
+        self.node_numbers = Standardiser(numbers)
+        self.edge_numbers = Standardiser(numbers)
 
     def fit(self, graphs: Graphs, random: Random) -> None:
         self.node_categories.fit(random)
@@ -126,23 +129,19 @@ class Encoding(nn.Module):
     def _encode(self, graphs: Graphs, fitting: bool) -> Batch:
         schema, device = self.schema, self.node_categories.vectors.device
         colours, labels = self.node_categories(graphs.nodes)
-        node_values = _numbers(graphs.nodes, list(schema.node_attributes), device)
+        node_values = numbers(graphs.nodes, list(schema.node_attributes), device)
 
-        listed_source, listed_target = edge_rows(graphs, device)
-        source, target, merged = merge_edges(listed_source, listed_target, schema.directed)
+        ends = torch.from_numpy(graphs.edge_ends).to(device)
+        source, target, merged = merge_edges(ends[0], ends[1], schema.directed)
         edge_colours, edge_labels = torch.zeros_like(source), labels.new_zeros(len(source), 0)
         if schema.edge_categories:
             row_colours, row_labels = self.edge_categories(graphs.edges)
             edge_colours.scatter_reduce_(0, merged, row_colours, "amax", include_self=False)
             edge_labels = group_mean(row_labels, merged, len(source))
-        edge_values = group_mean(_numbers(graphs.edges, list(schema.edge_attributes), device), merged, len(source))
+        edge_values = group_mean(numbers(graphs.edges, list(schema.edge_attributes), device), merged, len(source))
         if schema.weighted or schema.directed:
-            # Repeats add up in each direction; an undirected edge listed both ways counts once.
-            weights = _numbers(graphs.edges, [WEIGHT], device)[:, 0] if schema.weighted else 1.0
-            slot = 2 * merged + (listed_source > listed_target)
-            totals = edge_values.new_zeros(2 * len(source))
-            totals.index_add_(0, slot, totals.new_ones(len(slot)) * weights)
-            edge_values = torch.cat([edge_values, totals.view(-1, 2).amax(1, keepdim=True)], 1)
+            weights = numbers(graphs.edges, [WEIGHT], device)[:, 0] if schema.weighted else None
+            edge_values = torch.cat([edge_values, edge_weights(ends, merged, len(source), weights)[:, None]], 1)
 
         edge_groups = edge_colours
         if edge_values.shape[1]:
@@ -163,12 +162,7 @@ class Encoding(nn.Module):
         )
 
 
-def edge_rows(graphs: Graphs, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Return the source and target of each edge row as listed, numbering nodes across all the graphs."""
-    ends = torch.from_numpy(graphs.edge_index + np.repeat(graphs.node_offsets[:-1], graphs.edge_counts)).to(device)
-    return ends[0], ends[1]
-
-
-def _numbers(table: pd.DataFrame, columns: list[str], device: torch.device) -> Tensor:
+def numbers(table: pd.DataFrame, columns: list[str], device: torch.device) -> Tensor:
+    """Return [M, A] the named columns, as float64."""
     values = np.stack([table[name].to_numpy() for name in columns], 1) if columns else np.empty((len(table), 0))
     return torch.from_numpy(values).to(device)

@@ -1,125 +1,166 @@
 """Closed walks: each node's random-walk return probabilities, and the short rings through each link.
 
 Small or dense graphs get exact values from padded matrix products. That is cubic in a graph's size, so large
-sparse graphs get a bounded form that sees their tree-like part and their triangles. Both ignore node order.
+sparse graphs get a bounded form that sees their tree-like part and their triangles. Between the two, one fades into
+the other, so that no score jumps with size. Both ignore node order.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from lgkde.model.ops.batch import Batch, pair_keys
-from lgkde.model.ops.devices import room
+from lgkde.model.ops.devices import memory_factor
 from lgkde.model.ops.tensors import runs, spans
+from lgkde.model.piece import Piece
 
-STEPS = 8  # return probabilities at steps 2 to 9
-RINGS = 5  # rings of 3 to 6 nodes, and then of any length
-LEAK = 0.002  # each node's conductance to the ground, which gives every graph's Laplacian an inverse
-EXACT_NODES = 128  # graphs up to this size are always exact
-DENSE_NODES = 1024  # and so are graphs up to this size that have a 32nd of all possible links
-TRIANGLE_DEGREE = 64  # the bounded form sees a triangle if one of its nodes has at most this many neighbours
+RINGS = 5  # columns: rings of 3 to 6 nodes, and then of any length
 
 
-def closed_walks(batch: Batch) -> tuple[Tensor, Tensor]:
-    """Return [N, STEPS] return probabilities, and [H, RINGS] counts of the ways back from each link's far end.
+class Walks(NamedTuple):
+    """The closed walks of a batch with N nodes and H links.
 
-    A way back is a walk of 2 to 5 steps that never retraces its last step, so it closes a ring of 3 to 6.
+    Attributes:
+        returns: [N, steps] the chance that a random walk is back after 2, 3, ... steps.
+        rings: [H, RINGS] the ways back from each link's far end in 2 to 5 steps that never turn straight back, which
+            close rings of 3 to 6 nodes; then how well all other paths between its ends conduct.
     """
-    sizes, links = batch.sizes, batch.graph_sum(batch.degree)
-    exact = (sizes <= EXACT_NODES) | ((sizes <= DENSE_NODES) & (sizes * sizes <= 32 * links))
-    padding = torch.where(sizes <= 48, 8, 16)
-    widths, order = ((sizes + padding - 1) // padding * padding).where(exact, 0).sort(stable=True)
-    nodes, rows = batch.node_rows(order), spans((links.cumsum(0) - links)[order], links[order])
 
-    # With the graphs sorted by padded width, each gets a run of padded rows, and a run of cells in those rows.
-    local = torch.arange(batch.nodes, device=batch.device) - batch.starts[batch.graph]
-    by_graph = torch.stack([widths, widths.cumsum(0) - widths, widths.square().cumsum(0) - widths.square()])
-    width, first_row, first_cell = by_graph[:, order.argsort()].index_select(1, batch.graph)
-    node, neighbour = (ends.index_select(0, rows) for ends in batch.links)
-    node_cells = (first_row + local)[nodes]
-    link_cells = (first_cell + local * width).index_select(0, node) + local.index_select(0, neighbour)
-
-    ends = [[0, *counts[order].cumsum(0).tolist()] for counts in (sizes, links)]
-    results, start = [], 0
-    for side, count in zip(*(part.tolist() for part in widths.unique_consecutive(return_counts=True)), strict=True):
-        step = max(1, 2**18 * room(batch.device) // side**2) if side else count
-        for low in range(start, start + count, step):
-            high = min(low + step, start + count)
-            if not side:
-                results.append(bounded_walks(batch if high == len(batch) else batch[order[:high]]))
-                continue
-            own_nodes = node_cells[ends[0][low] : ends[0][high]] - by_graph[1, low]
-            own_links = link_cells[ends[1][low] : ends[1][high]] - by_graph[2, low]
-            adjacency = batch.labels.new_zeros((high - low) * side * side).index_fill_(0, own_links, 1)
-            results.append(_exact_walks(adjacency.view(-1, side, side), own_nodes, own_links))
-        start += count
-    returns, rings = (torch.cat(parts) for parts in zip(*results, strict=True))
-    return torch.empty_like(returns).index_copy_(0, nodes, returns), torch.empty_like(rings).index_copy_(0, rows, rings)
+    returns: Tensor
+    rings: Tensor
 
 
-def _exact_walks(adjacency: Tensor, node_cells: Tensor, link_cells: Tensor) -> tuple[Tensor, Tensor]:
-    """Work on [B, n, n] padded adjacency matrices, and read the results off at the given flat positions."""
-    degree = adjacency.sum(2)
-    # With S = D^-1/2 A D^-1/2, the return probability at step j + k is the product of a node's rows in S^j and S^k.
-    root = degree.clamp(min=1).rsqrt()
-    step = adjacency * root[:, :, None] * root[:, None, :]
-    power, returns = step, []
-    for _ in range(STEPS // 2):
-        following = step @ power
-        returns += [(power * power).sum(1), (power * following).sum(1)]
-        power = following
+class ClosedWalks(Piece):
+    """Computes `Walks` as w * exact + (1 - w) * bounded, where w falls from 1 at a limit to 0 at `fade` times it."""
 
-    # Walks that never turn straight back: B_1 = A, B_2 = A² - D, B_k = A B_(k-1) - (D - I) B_(k-2).
-    earlier, walks = adjacency, adjacency @ adjacency
-    walks.diagonal(dim1=1, dim2=2).zero_()
-    rings = [walks.take(link_cells)]
-    for _ in range(RINGS - 2):
-        earlier, walks = walks, (adjacency @ walks).addcmul_(earlier, 1 - degree[:, :, None])
-        rings.append(walks.take(link_cells))
+    steps: int = 8
+    leak: float = 0.002  # each node's conductance to the ground, which gives every graph's Laplacian an inverse
+    conductance_scale: float = 20.0
+    exact_nodes: int = 128  # graphs up to this size are always exact
+    dense_nodes: int = 640  # and so are graphs up to this size, if
+    dense_sparsity: int = 32  # they have at least one in so many of all possible links
+    triangle_degree: int = 64  # the bounded form sees a triangle if one of its nodes has at most so many neighbours
+    fade: float = 1.6
 
-    # A link's effective resistance is 1 on no ring, and 1 / (1 + c) where the other ways round conduct c.
-    # By Cholesky, as torch's batched LU fails on large matrices once `set_num_threads` has been called.
-    laplacian = torch.diag_embed(degree.double() + LEAK).sub_(adjacency)
-    potentials = torch.cholesky_inverse(torch.linalg.cholesky_ex(laplacian)[0]).mT  # symmetric; this way contiguous
-    own, side = potentials.diagonal(dim1=1, dim2=2).contiguous(), adjacency.shape[1]
-    resistance = own.take(link_cells // side) + own.take(link_cells // side**2 * side + link_cells % side)
-    resistance -= 2 * potentials.take(link_cells)
-    rings.append((20 * (1 / resistance - 1)).float())
-    return torch.stack(returns, 2).view(-1, STEPS).index_select(0, node_cells), torch.stack(rings, 1).clamp_(min=0)
+    def forward(self, batch: Batch) -> Walks:
+        sizes, links = batch.sizes.double(), batch.graph_sum(batch.degree)
+        dense = self._within(sizes, self.dense_nodes) * self._within(sizes * sizes / links, self.dense_sparsity)
+        share = self._within(sizes, self.exact_nodes).maximum(dense).float()
+        if bool((share == 1).all()):
+            return self.exact(batch)
+        returns, rings = share.new_zeros(batch.nodes, self.steps), share.new_zeros(len(batch.links[0]), RINGS)
+        for form, weights in ((self.exact, share), (self.bounded, 1 - share)):
+            if len(graphs := weights.nonzero()[:, 0]):
+                found = form(batch if len(graphs) == len(batch) else batch[graphs])
+                nodes, rows = batch.node_rows(graphs), spans((links.cumsum(0) - links)[graphs], links[graphs])
+                weight = weights[batch.graph, None]
+                returns.index_add_(0, nodes, found.returns * weight[nodes])
+                rings.index_add_(0, rows, found.rings * weight[batch.links[0][rows]])
+        return Walks(returns, rings)
 
+    def _within(self, values: Tensor, limit: int) -> Tensor:
+        """Return 1 up to the limit and 0 from `fade` times it, with a smooth step between."""
+        past = ((values / limit - 1) / max(self.fade - 1, 1e-12)).clamp(0, 1)
+        return 1 - past.square() * (3 - 2 * past)
 
-def bounded_walks(batch: Batch) -> tuple[Tensor, Tensor]:
-    """Approximate `closed_walks` in time linear in the links: exact on trees, and at steps 2 and 3."""
-    node, neighbour = batch.links
-    keys, share = pair_keys(node, neighbour), 1 / batch.degree.clamp(min=1)
-    reverse = pair_keys(neighbour, node).argsort()  # where each link stands the other way round
-    there_and_back = share[node] * share[neighbour]
+    def exact(self, batch: Batch) -> Walks:
+        sizes, links = batch.sizes, batch.graph_sum(batch.degree)
+        padding = torch.where(sizes <= 48, 8, 16)
+        widths, order = ((sizes + padding - 1) // padding * padding).sort(stable=True)
+        nodes, rows = batch.node_rows(order), spans((links.cumsum(0) - links)[order], links[order])
 
-    # first[k]: the chance of a first return at step k. A walk leaves along a link, wanders in the branch behind
-    # it for 2m steps (wander[m]; `avoiding` holds that branch's first returns), and comes back the same way.
-    first, avoiding, wander = {}, [], [torch.ones_like(there_and_back)]
-    for steps in range(2, STEPS + 1, 2):
-        by_link = there_and_back * wander[-1]
-        first[steps] = torch.zeros_like(share).index_add_(0, node, by_link)
-        avoiding.append(first[steps][neighbour] - by_link[reverse])
-        wander.append(torch.stack([f * w for f, w in zip(avoiding, reversed(wander), strict=True)]).sum(0))
+        # With the graphs sorted by padded width, each gets a run of padded rows, and a run of cells in those rows.
+        local = torch.arange(batch.nodes, device=batch.device) - batch.starts[batch.graph]
+        by_graph = torch.stack([widths, widths.cumsum(0) - widths, widths.square().cumsum(0) - widths.square()])
+        width, first_row, first_cell = by_graph[:, order.argsort()].index_select(1, batch.graph)
+        node, neighbour = (ends.index_select(0, rows) for ends in batch.links)
+        node_cells = (first_row + local)[nodes]
+        link_cells = (first_cell + local * width).index_select(0, node) + local.index_select(0, neighbour)
 
-    first[3], rings = torch.zeros_like(share), share.new_zeros(len(node), RINGS)
-    rank = pair_keys(batch.degree, torch.arange(batch.nodes, device=batch.device))
-    upward = ((rank[node] < rank[neighbour]) & (batch.degree[node] <= TRIANGLE_DEGREE)).nonzero()[:, 0]
-    position = torch.arange(len(upward), device=batch.device)
-    later = torch.searchsorted(node[upward], node[upward], right=True) - position - 1
-    for run in runs(later, 2**21):
-        # Each triangle is found once: from its lowest-ranked node, as two upward links whose far ends are linked.
-        one, two = upward[run].repeat_interleave(later[run]), upward[spans(position[run] + 1, later[run])]
-        wanted = pair_keys(neighbour[one], neighbour[two])
-        three = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-        sides = torch.stack([one, two, three])[:, keys[three] == wanted]
-        corners = torch.stack([node[sides[0]], neighbour[sides[0]], neighbour[sides[1]]])
-        first[3].index_add_(0, corners.flatten(), (2 * share[corners].prod(0)).repeat(3))
-        rings[:, 0] += torch.bincount(sides.flatten(), minlength=len(node))
-    rings[:, 0] = rings[:, 0] + rings[reverse, 0]
+        ends = [[0, *counts[order].cumsum(0).tolist()] for counts in (sizes, links)]
+        results, start = [], 0
+        for side, count in zip(*(part.tolist() for part in widths.unique_consecutive(return_counts=True)), strict=True):
+            step = max(1, 2**18 * memory_factor(batch.device) // side**2)
+            for low in range(start, start + count, step):
+                high = min(low + step, start + count)
+                own_nodes = node_cells[ends[0][low] : ends[0][high]] - by_graph[1, low]
+                own_links = link_cells[ends[1][low] : ends[1][high]] - by_graph[2, low]
+                adjacency = batch.labels.new_zeros((high - low) * side * side).index_fill_(0, own_links, 1)
+                results.append(self._padded(adjacency.view(-1, side, side), own_nodes, own_links))
+            start += count
+        returns, rings = (torch.cat(parts) for parts in zip(*results, strict=True))
+        return Walks(
+            torch.empty_like(returns).index_copy_(0, nodes, returns),
+            torch.empty_like(rings).index_copy_(0, rows, rings),
+        )
 
-    returns = [torch.ones_like(share), torch.zeros_like(share)]
-    for steps in range(2, STEPS + 2):
-        returns.append(torch.stack([f * returns[steps - k] for k, f in first.items() if k <= steps]).sum(0))
-    return torch.stack(returns[2:], 1), rings
+    def _padded(self, adjacency: Tensor, node_cells: Tensor, link_cells: Tensor) -> tuple[Tensor, Tensor]:
+        """Work on [B, n, n] padded adjacency matrices, and read the results off at the given flat positions."""
+        degree = adjacency.sum(2)
+        # With S = D^-1/2 A D^-1/2, the return probability at step j + k is the product of a node's rows in S^j and S^k.
+        root = degree.clamp(min=1).rsqrt()
+        step = adjacency * root[:, :, None] * root[:, None, :]
+        power, returns = step, []
+        for _ in range(self.steps // 2):
+            following = step @ power
+            returns += [(power * power).sum(1), (power * following).sum(1)]
+            power = following
+
+        # Walks that never turn straight back: B_1 = A, B_2 = A² - D, B_k = A B_(k-1) - (D - I) B_(k-2).
+        earlier, walks = adjacency, adjacency @ adjacency
+        walks.diagonal(dim1=1, dim2=2).zero_()
+        rings = [walks.take(link_cells)]
+        for _ in range(RINGS - 2):
+            earlier, walks = walks, (adjacency @ walks).addcmul_(earlier, 1 - degree[:, :, None])
+            rings.append(walks.take(link_cells))
+
+        # A link's effective resistance is 1 on no ring, and 1 / (1 + c) where the other ways round conduct c.
+        # By Cholesky, as torch's batched LU fails on large matrices once `set_num_threads` has been called.
+        laplacian = torch.diag_embed(degree.double() + self.leak).sub_(adjacency)
+        potentials = torch.cholesky_inverse(torch.linalg.cholesky_ex(laplacian)[0]).mT  # symmetric; this way contiguous
+        own, side = potentials.diagonal(dim1=1, dim2=2).contiguous(), adjacency.shape[1]
+        resistance = own.take(link_cells // side) + own.take(link_cells // side**2 * side + link_cells % side)
+        resistance -= 2 * potentials.take(link_cells)
+        rings.append((self.conductance_scale * (1 / resistance - 1)).float())
+        return torch.stack(returns, 2).view(-1, self.steps).index_select(0, node_cells), torch.stack(rings, 1).clamp_(
+            min=0
+        )
+
+    def bounded(self, batch: Batch) -> Walks:
+        """Approximate `exact` in time linear in the links: exact on trees, and at steps 2 and 3."""
+        node, neighbour = batch.links
+        keys, share = pair_keys(node, neighbour), 1 / batch.degree.clamp(min=1)
+        reverse = pair_keys(neighbour, node).argsort()  # where each link stands the other way round
+        there_and_back = share[node] * share[neighbour]
+
+        # first[k]: the chance of a first return at step k. A walk leaves along a link, wanders in the branch behind
+        # it for 2m steps (wander[m]; `avoiding` holds that branch's first returns), and comes back the same way.
+        first, avoiding, wander = {}, [], [torch.ones_like(there_and_back)]
+        for steps in range(2, self.steps + 1, 2):
+            by_link = there_and_back * wander[-1]
+            first[steps] = torch.zeros_like(share).index_add_(0, node, by_link)
+            avoiding.append(first[steps][neighbour] - by_link[reverse])
+            wander.append(torch.stack([f * w for f, w in zip(avoiding, reversed(wander), strict=True)]).sum(0))
+
+        first[3], rings = torch.zeros_like(share), share.new_zeros(len(node), RINGS)
+        rank = pair_keys(batch.degree, torch.arange(batch.nodes, device=batch.device))
+        seen = self._within(batch.degree.double(), self.triangle_degree).float()
+        upward = ((rank[node] < rank[neighbour]) & (seen[node] > 0)).nonzero()[:, 0]
+        position = torch.arange(len(upward), device=batch.device)
+        later = torch.searchsorted(node[upward], node[upward], right=True) - position - 1
+        for run in runs(later, 2**21):
+            # Each triangle is found once: from its lowest-ranked node, as two upward links whose far ends are linked.
+            one, two = upward[run].repeat_interleave(later[run]), upward[spans(position[run] + 1, later[run])]
+            wanted = pair_keys(neighbour[one], neighbour[two])
+            three = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+            sides = torch.stack([one, two, three])[:, keys[three] == wanted]
+            corners = torch.stack([node[sides[0]], neighbour[sides[0]], neighbour[sides[1]]])
+            first[3].index_add_(0, corners.flatten(), (2 * share[corners].prod(0) * seen[corners[0]]).repeat(3))
+            rings[:, 0] += torch.bincount(sides.flatten(), seen[corners[0]].repeat(3), len(node))
+        rings[:, 0] = rings[:, 0] + rings[reverse, 0]
+
+        returns = [torch.ones_like(share), torch.zeros_like(share)]
+        for steps in range(2, self.steps + 2):
+            returns.append(torch.stack([f * returns[steps - k] for k, f in first.items() if k <= steps]).sum(0))
+        return Walks(torch.stack(returns[2:], 1), rings)

@@ -1,4 +1,4 @@
-"""Fit a `DensityModel` to normal graphs: scale the views, trim, train, then store the references."""
+"""Fit a `DensityModel` to normal graphs: scale the views, trim, train, store the references, then fit the parts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,25 +10,20 @@ from torch import Tensor
 
 from lgkde.data.graphs import Graphs
 from lgkde.data.schema import Schema
-from lgkde.errors import InputError
-from lgkde.model.density import CHUNK_COST, DensityModel, chunks, extreme, fill, node_part
-from lgkde.model.distance import Embedding, Metric
-from lgkde.model.features.encoding import Encoding
-from lgkde.model.features.gnn import ENCODERS
+from lgkde.model.density import DensityModel
+from lgkde.model.distance import LEARNED, Distance, Embedding
+from lgkde.model.features.details import Details
 from lgkde.model.fit.references import References, choose_references
 from lgkde.model.fit.training import Trainer
-from lgkde.model.kde import NEAREST, spreads, without_self
-from lgkde.model.node_density import SHARED
+from lgkde.model.method import new_model
 from lgkde.model.ops.batch import Batch
-from lgkde.model.ops.devices import room
+from lgkde.model.ops.devices import CHUNK_COST, chunks, memory_factor
 from lgkde.model.ops.tensors import Random, quantile, runs
-from lgkde.model.trimming import CLEAR
-from lgkde.model.views import Views, joined
+from lgkde.model.parts.base import Observation
+from lgkde.model.views.base import NodeValues
 from lgkde.settings import Settings
 
 SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
-STANDARD_NODES = 20_000  # nodes of the graphs on which the node parts are standardised
-LEAST_SCALES = (1.0, 0.1, 0.5, 1.0)  # of each part, for training graphs that are mostly alike
 
 
 @dataclass(frozen=True)
@@ -46,111 +41,86 @@ def fit_model(
     graphs: Graphs, trusted: int, anomalies: Graphs | None, schema: Schema, settings: Settings, device: torch.device
 ) -> Fit:
     """Fit to sound, conformed graphs, of which the first `trusted` are always references."""
-    random = Random(settings.seed, device)
+    random, model = Random(settings.seed, device), new_model(settings, schema, device)
     order = np.r_[:trusted, trusted + np.random.default_rng(settings.seed).permutation(len(graphs) - trusted)]
-    graphs = graphs[order]
-    encoding = Encoding(schema)
+    graphs, distance = graphs[order], model.distance
     sampled = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
-    encoding.fit(graphs[: max(int(sampled), 8)], random)
-    found = choose_references(graphs, encoding, settings.max_references, device)
-    model = DensityModel(encoding, _scaled_metric(found, settings, random), device)
-    metric, batch, copies = model.metric, found.batch, found.copies
-    views = metric.scale(found.views)
+    model.encoding.fit(graphs[: max(int(sampled), 8)], random)
+    found = choose_references(graphs, model, settings.max_references)
+    _fit_scales(distance, found)
+    batch, copies, first, nodes = found.batch, found.copies, found.first.cpu().numpy(), distance.scale(found.views)
+    distance.start(batch, nodes, random)
+    model.eval()
 
     kept = torch.arange(len(batch), device=device)
-    if settings.trim:
-        inside = model.trimming.fit(batch, views, copies) <= CLEAR
-        kept = kept[inside.index_fill_(0, found.members[:trusted], True)]
-    if trusted:
-        # A false alarm counts as often as a typical training graph, or it would stay rare where those repeat. It goes
-        # last, as the first references are set aside to stop training and to standardise.
-        count = int(found.members[:trusted].max()) + 1
-        copies[:count].clamp_(min=min(NEAREST, float(quantile(copies, copies, 0.5))))
-        kept = kept.roll(-count)
+    if trusted:  # a false alarm counts as often as a typical training graph, or it would stay rare where those repeat
+        typical = min(model.kde.neighbours or np.inf, float(quantile(copies, copies, 0.5)))
+        copies[: int(found.members[:trusted].max()) + 1].clamp_(min=typical)
+    if model.trimming is not None:
+        trimmed = model.trimming.fit(Details(graphs[first], schema, batch), nodes, copies, settings.gamma_th)
+        kept = kept[~trimmed.index_fill_(0, found.members[:trusted], False)]
+    if trusted:  # they go last, so that they are not set aside to stop training
+        kept = kept.roll(-int(found.members[:trusted].max()) - 1)
     if trusted or len(kept) < len(batch):
-        views = {name: values[batch.node_rows(kept)] for name, values in views.items()}
-        batch, copies = batch[kept], copies[kept]
+        nodes = {name: values[batch.node_rows(kept)] for name, values in nodes.items()}
+        batch, copies, first = batch[kept], copies[kept], first[kept.cpu().numpy()]
 
-    history = Trainer(metric, model.kde, random).run(batch, copies)
-
-    learned = torch.cat([metric.encode(*piece)[0] for piece in _pieces(batch, views)])
-    metric.scaling("learned").fit(learned, by_column=False, least=1e-6 if settings.rescale else None)
-    parts = _join([metric.by_view(*piece) for piece in _pieces(batch, views | metric.scale({"learned": learned}))])
-    metric.fit_weights(parts)
-    model.references, model.copies = metric.weigh(parts), copies
-    model.fills = fill(batch)
+    details = Details(graphs[first], schema, batch)
+    history = Trainer(model, settings, random, sessions=graphs.steps is not None).run(batch, copies)
+    logits = _embed_references(model, batch, nodes, settings.rescale)
+    model.copies = copies
     if anomalies is not None:
-        model.anomalies = Embedding.join([model.embed(anomalies[cut])[2] for cut in chunks(anomalies, device)])
-    _fit_stretch(model)
-    _fit_standards(model, batch, joined(views), random)
+        pieces = (model.encoding(anomalies[cut]) for cut in chunks(anomalies, device))
+        model.anomalies = Embedding.join([model.embed(piece)[2] for piece in pieces])
+    _fit_parts(model, Observation(details, nodes, logits, model.references, model.memory), settings, random)
+    if model.kde.neighbours:
+        model.density.fit(copies)
 
-    trimmed = (~torch.isin(found.members, kept)).nonzero()[:, 0]
-    return Fit(model, order[found.first[kept].cpu().numpy()], np.sort(order[trimmed.cpu().numpy()]), history)
+    left_out = (~torch.isin(found.members, kept)).nonzero()[:, 0]
+    return Fit(model, order[first], np.sort(order[left_out.cpu().numpy()]), history)
 
 
-def _scaled_metric(found: References, settings: Settings, random: Random) -> Metric:
-    batch, raw = found.batch, found.views
-    widths = {name: values.shape[1] for name, values in raw.items()}
-    inputs = ENCODERS[settings.encoder].inputs(
-        batch[found.members[:1]], {n: v[: batch.sizes[0]] for n, v in raw.items()}
-    )
-    metric = Metric(settings, widths | {"encoder": inputs.shape[1]}, random)
-    if not metric.view_names:
-        raise InputError(f"the data has none of the views that were asked for: {', '.join(settings.views)}")
-    # Nodes of the training graphs as they came, so that a repeated graph counts each time.
+def _fit_scales(distance: Distance, found: References) -> None:
+    """Scale each node view on the training graphs as they came, so that a repeated graph counts each time."""
+    batch = found.batch
     rows = batch.node_rows(found.members[: max(8, int((batch.sizes[found.members].cumsum(0) <= SAMPLE_COST).sum()))])
-    for name, values in raw.items():
-        by_column = name in ("shape", "walks") or (name == "labels" and not batch.labels.shape[1])
-        metric.scaling(name).fit(values[rows], by_column, least=0.25)
-    return metric
+    for name, values in found.views.items():
+        view = distance.node_views[name]
+        view.fit_scale(values[rows], view.mixed_units(batch), least=0.25)
 
 
-def _pieces(batch: Batch, views: Views) -> Iterator[tuple[Batch, Views]]:
-    """Yield the batch with its views, a bounded run of graphs at a time."""
-    for cut in runs(batch.sizes + batch.edge_counts // 8, CHUNK_COST * room(batch.device)):
+def _embed_references(model: DensityModel, batch: Batch, nodes: NodeValues, rescale: bool) -> Tensor:
+    """Scale the learned view, weigh the views, and store the references' embedding. Return their nodes' logits."""
+    distance = model.distance
+    encoded = [distance.encode(*piece) for piece in _pieces(batch, nodes)]
+    learned, logits = (torch.cat(parts) for parts in zip(*encoded, strict=True))
+    distance.node_views[LEARNED].fit_scale(learned, by_column=False, least=1e-6 if rescale else None)
+    pieces = [distance.by_view(*piece) for piece in _pieces(batch, nodes | distance.scale({LEARNED: learned}))]
+    by_view = {name: Embedding.join([piece[name] for piece in pieces]) for name in pieces[0]}
+    distance.fit_factors(by_view, rescale)
+    model.references = distance.weigh(by_view)
+    return logits
+
+
+def _pieces(batch: Batch, nodes: NodeValues) -> Iterator[tuple[Batch, NodeValues]]:
+    """Yield the batch with its node views, a bounded run of graphs at a time."""
+    for cut in runs(batch.costs, CHUNK_COST * memory_factor(batch.device)):
         piece, start = batch[torch.arange(cut.start, cut.stop, device=batch.device)], int(batch.starts[cut.start])
-        yield piece, {name: values[start : start + piece.nodes] for name, values in views.items()}
+        yield piece, {name: values[start : start + piece.nodes] for name, values in nodes.items()}
 
 
-def _join(pieces: list[dict[str, Embedding]]) -> dict[str, Embedding]:
-    return {name: Embedding.join([piece[name] for piece in pieces]) for name in pieces[0]}
-
-
-def _fit_stretch(model: DensityModel) -> None:
-    """Widen the kernels of references that lie far from the others, by the square root of their relative spread."""
-    references, copies, neighbours = model.references, model.copies, model.settings.neighbours
-    model.stretch = torch.ones_like(copies)
-    if neighbours:
-        blocks = torch.arange(len(copies), device=model.device).split(1024)
-        spread = torch.cat(
-            [
-                spreads(model.metric.distances(references[own], references), without_self(copies, own), neighbours)
-                for own in blocks
-            ]
-        )
-        model.stretch = (quantile(spread, copies, 0.5) / spread).sqrt()
-
-
-def _fit_standards(model: DensityModel, batch: Batch, points: Tensor, random: Random) -> None:
-    """Sample the training nodes, and find each part's median and 90th percentile with each graph left out."""
-    settings, copies = model.settings, model.copies
-    model.standards = copies.new_tensor([[0, 1]] * len(LEAST_SCALES))
-    if not (settings.node_weight or settings.contrast_weight or settings.value_weight or model.anomalies):
-        return  # a score of one part stays as it is: -log f
-    own = torch.arange(max(16, int((batch.sizes.cumsum(0) <= STANDARD_NODES).sum())), device=model.device)[: len(batch)]
-    sample = batch[own]
-    distances = points.new_zeros(sample.nodes)
-    if settings.node_weight:
-        rows = random.order(batch.nodes)[: 32 * settings.reference_nodes]
-        graphs = batch.graph.where(copies[batch.graph] == 1, SHARED)
-        owners = model.nodes.fit(points[rows], graphs[rows], settings.reference_nodes, random)
-        distances = model.nodes(points[: sample.nodes], (sample.graph, owners))
-    parts = [
-        model.own_sparseness(own),
-        node_part(sample, distances),
-        extreme(sample),
-        model.resemblance(model.references[own]),
-    ]
-    for row, (part, least) in enumerate(zip(parts, LEAST_SCALES, strict=True)):
-        median, high = (quantile(part, copies[own], share) for share in (0.5, 0.9))
-        model.standards[row] = torch.stack([median, (high - median).clamp(min=least)])
+def _fit_parts(model: DensityModel, seen: Observation, settings: Settings, random: Random) -> None:
+    """Fit each part, drop those with nothing to measure, and put the rest on one scale."""
+    fitted = ((name, part.fit(seen, settings, random)) for name, part in model.parts.items())
+    raw = {name: values for name, values in fitted if values is not None}
+    model.set_parts({name: model.parts[name] for name in raw})
+    if len(raw) == 1:  # a score of one part stays as it is: -log f
+        model.parts["graph"].least = model.parts["graph"].scale.bend = None
+    for name, part in model.parts.items():
+        if part.least is None:
+            part.scale.keep(raw[name])
+        else:
+            part.scale.fit(raw[name], model.copies, part.least)
+    if len(raw) > 1:
+        model.join.fit(model.parts, {name: part.scale(raw[name]) for name, part in model.parts.items()}, model.copies)
+    model.null = raw  # TEMP

@@ -1,80 +1,18 @@
 """Small edits to every graph of a batch at once: the contrast that training learns from, and planted test faults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from lgkde.model.ops.batch import Batch, merge_edges, pair_keys
-from lgkde.model.ops.devices import room
-from lgkde.model.ops.tensors import Random, distinct, scramble
+from lgkde.model.fit.edit import Edit
+from lgkde.model.ops.batch import Batch, pair_keys
+from lgkde.model.ops.devices import memory_factor
+from lgkde.model.ops.tensors import Random
 
 LOW_ENERGY, HIGH_ENERGY = 0.5, 0.75
 LARGEST_RATIO = 10.0
-
-
-@dataclass(frozen=True)
-class Edit:
-    """Changes to a batch, in terms of its own rows, so that they can be applied to the user's tables too.
-
-    Attributes:
-        donors: [N] the node whose labels and attributes each node takes.
-        removed: [K] edges that go.
-        source, target: [A] edges that come.
-        like: [A] the edge whose labels and attributes each new edge takes.
-    """
-
-    donors: Tensor
-    removed: Tensor
-    source: Tensor
-    target: Tensor
-    like: Tensor
-
-    @classmethod
-    def nothing(cls, batch: Batch) -> "Edit":
-        none = batch.source[:0]
-        return cls(torch.arange(batch.nodes, device=batch.device), none, none, none, none)
-
-    def __add__(self, other: "Edit") -> "Edit":
-        """Combine edits of different graphs."""
-        unchanged = torch.arange(len(self.donors), device=self.donors.device)
-        return Edit(
-            self.donors + other.donors - unchanged,
-            torch.cat([self.removed, other.removed]),
-            torch.cat([self.source, other.source]),
-            torch.cat([self.target, other.target]),
-            torch.cat([self.like, other.like]),
-        )
-
-    def apply(self, batch: Batch) -> Batch:
-        kept = torch.ones_like(batch.source, dtype=torch.bool).index_fill_(0, self.removed, False).nonzero()[:, 0]
-        source, target, merged = merge_edges(
-            torch.cat([batch.source[kept], self.source]), torch.cat([batch.target[kept], self.target]), batch.directed
-        )
-        like = torch.cat([kept, self.like])[distinct(merged)[0]]
-        return Batch(
-            batch.sizes,
-            batch.colours[self.donors],
-            batch.labels[self.donors],
-            batch.attributes[self.donors],
-            source,
-            target,
-            batch.edge_colours[like],
-            batch.edge_features[like],
-            batch.directed,
-        )
-
-
-def touched(batch: Batch, edited: Batch) -> Tensor:
-    """Return [N] whether each node's own fields or edges differ."""
-
-    def edges_of(graphs: Batch) -> Tensor:
-        keys = scramble(pair_keys(graphs.source, graphs.target))
-        return torch.zeros_like(graphs.colours).index_add_(0, graphs.source, keys).index_add_(0, graphs.target, keys)
-
-    fields = (batch.colours != edited.colours) | (batch.attributes != edited.attributes).any(1)
-    return fields | (edges_of(batch) != edges_of(edited))
 
 
 # Each kind of edit takes [G] counts: how many times to try it in each graph.
@@ -83,7 +21,7 @@ def touched(batch: Batch, edited: Batch) -> Tensor:
 def swap_labels(batch: Batch, counts: Tensor, random: Random) -> Edit:
     """Exchange the labels and attributes of pairs of nodes that differ."""
     graph = torch.repeat_interleave(counts)
-    one, other = _first_valid(graph, lambda g: _node_pairs(batch, g, random), lambda u, v: _differ(batch, u, v))
+    one, other = first_valid(graph, lambda g: _node_pairs(batch, g, random), lambda u, v: _differ(batch, u, v))
     alone = torch.bincount(torch.cat([one, other]), minlength=batch.nodes) == 1
     one, other = (ends[alone[one] & alone[other]] for ends in (one, other))
     edit = Edit.nothing(batch)
@@ -95,9 +33,9 @@ def relabel(batch: Batch, counts: Tensor, random: Random) -> Edit:
     """Give a node the labels and attributes of a different node from anywhere in the batch."""
 
     def draw(graph: Tensor) -> tuple[Tensor, ...]:
-        return _any_node(batch, graph, random), random.below(torch.full_like(graph, batch.nodes))
+        return any_node(batch, graph, random), random.below(torch.full_like(graph, batch.nodes))
 
-    node, donor = _first_valid(torch.repeat_interleave(counts), draw, lambda u, v: _differ(batch, u, v))
+    node, donor = first_valid(torch.repeat_interleave(counts), draw, lambda u, v: _differ(batch, u, v))
     edit = Edit.nothing(batch)
     edit.donors[node] = donor
     return edit
@@ -105,20 +43,20 @@ def relabel(batch: Batch, counts: Tensor, random: Random) -> Edit:
 
 def add_edge(batch: Batch, counts: Tensor, random: Random) -> Edit:
     """Join two nodes that were not neighbours."""
-    graph = _with_edges(batch, counts)
-    one, other = _first_valid(graph, lambda g: _node_pairs(batch, g, random), lambda u, v: _apart(batch, u, v))
-    return replace(Edit.nothing(batch), source=one, target=other, like=_any_edge(batch, batch.graph[one], random))
+    graph = with_edges(batch, counts)
+    one, other = first_valid(graph, lambda g: _node_pairs(batch, g, random), lambda u, v: _apart(batch, u, v))
+    return replace(Edit.nothing(batch), source=one, target=other, like=any_edge(batch, batch.graph[one], random))
 
 
 def remove_edge(batch: Batch, counts: Tensor, random: Random) -> Edit:
-    return replace(Edit.nothing(batch), removed=_any_edge(batch, _with_edges(batch, counts), random))
+    return replace(Edit.nothing(batch), removed=any_edge(batch, with_edges(batch, counts), random))
 
 
 def move_edge(batch: Batch, counts: Tensor, random: Random) -> Edit:
     """Point an edge at another node."""
-    edge, node = _first_valid(
-        _with_edges(batch, counts),
-        lambda graph: (_any_edge(batch, graph, random), _any_node(batch, graph, random)),
+    edge, node = first_valid(
+        with_edges(batch, counts),
+        lambda graph: (any_edge(batch, graph, random), any_node(batch, graph, random)),
         lambda edge, node: _apart(batch, batch.source[edge], node),
     )
     return replace(Edit.nothing(batch), removed=edge, source=batch.source[edge], target=node, like=edge)
@@ -127,13 +65,15 @@ def move_edge(batch: Batch, counts: Tensor, random: Random) -> Edit:
 def rewire(batch: Batch, counts: Tensor, random: Random) -> Edit:
     """Exchange the targets of two edges, which keeps every degree."""
     source, target = batch.source, batch.target
-    one, other = _first_valid(
-        _with_edges(batch, counts),
-        lambda graph: (_any_edge(batch, graph, random), _any_edge(batch, graph, random)),
+    one, other = first_valid(
+        with_edges(batch, counts),
+        lambda graph: (any_edge(batch, graph, random), any_edge(batch, graph, random)),
         lambda a, b: _apart(batch, source[a], target[b]) & _apart(batch, source[b], target[a]),
     )
     both = torch.cat([one, other])
-    return Edit(Edit.nothing(batch).donors, both, source[both], target[torch.cat([other, one])], both)
+    return replace(
+        Edit.nothing(batch), removed=both, source=source[both], target=target[torch.cat([other, one])], like=both
+    )
 
 
 def spectral(batch: Batch, counts: Tensor, random: Random, most_nodes: int) -> Edit:
@@ -150,7 +90,7 @@ def spectral(batch: Batch, counts: Tensor, random: Random, most_nodes: int) -> E
 
     padded = (sizes + 7) // 8 * 8
     for width in padded[padded > 0].unique().tolist():
-        for graphs in (padded == width).nonzero()[:, 0].split(max(1, 2**22 * room(batch.device) // width**2)):
+        for graphs in (padded == width).nonzero()[:, 0].split(max(1, 2**22 * memory_factor(batch.device) // width**2)):
             slots = torch.full_like(sizes, -1).index_copy_(0, graphs, torch.arange(len(graphs), device=batch.device))
             edges = inside[slots[batch.graph[batch.source[inside]]] >= 0]
             slot, row, column = (
@@ -165,8 +105,8 @@ def spectral(batch: Batch, counts: Tensor, random: Random, most_nodes: int) -> E
             slot, row, column = (after & (before == 0)).triu(1).nonzero().T
             added.append(nodes[first[graphs[slot]] + torch.stack([row, column])])
     source, target = torch.cat(added, 1)
-    like = _any_edge(batch, batch.graph[source], random)
-    return Edit(Edit.nothing(batch).donors, torch.cat(removed), source, target, like)
+    like = any_edge(batch, batch.graph[source], random)
+    return replace(Edit.nothing(batch), removed=torch.cat(removed), source=source, target=target, like=like)
 
 
 def reshape_spectrum(adjacency: Tensor, adding: Tensor) -> Tensor:
@@ -187,7 +127,7 @@ def reshape_spectrum(adjacency: Tensor, adding: Tensor) -> Tensor:
 def _patches(batch: Batch, graphs: Tensor, random: Random, most_nodes: int) -> Tensor:
     """Return [N] whether each node is among the `most_nodes` nearest to a random one, in the [G] chosen graphs."""
     heat = batch.labels.new_zeros(batch.nodes, 1)
-    heat[_any_node(batch, graphs.nonzero()[:, 0], random)] = 1
+    heat[any_node(batch, graphs.nonzero()[:, 0], random)] = 1
     for _ in range(8):
         heat = heat + batch.neighbour_mean(heat)
     order = heat[:, 0].argsort(descending=True, stable=True)
@@ -196,7 +136,7 @@ def _patches(batch: Batch, graphs: Tensor, random: Random, most_nodes: int) -> T
     return torch.empty_like(rank).index_copy_(0, order, rank).lt(most_nodes) & graphs[batch.graph]
 
 
-def _first_valid(
+def first_valid(
     graph: Tensor, draw: Callable[[Tensor], tuple[Tensor, ...]], valid: Callable[..., Tensor], tries: int = 8
 ) -> tuple[Tensor, ...]:
     """Draw several candidates for each of [K] edits, and keep the first valid one of each edit that has one."""
@@ -206,19 +146,19 @@ def _first_valid(
     return tuple(part[first] for part in candidates)
 
 
-def _with_edges(batch: Batch, counts: Tensor) -> Tensor:
+def with_edges(batch: Batch, counts: Tensor) -> Tensor:
     return torch.repeat_interleave(counts * (batch.edge_counts > 0))
 
 
-def _any_node(batch: Batch, graph: Tensor, random: Random) -> Tensor:
+def any_node(batch: Batch, graph: Tensor, random: Random) -> Tensor:
     return batch.starts[graph] + random.below(batch.sizes[graph])
 
 
 def _node_pairs(batch: Batch, graph: Tensor, random: Random) -> tuple[Tensor, Tensor]:
-    return _any_node(batch, graph, random), _any_node(batch, graph, random)
+    return any_node(batch, graph, random), any_node(batch, graph, random)
 
 
-def _any_edge(batch: Batch, graph: Tensor, random: Random) -> Tensor:
+def any_edge(batch: Batch, graph: Tensor, random: Random) -> Tensor:
     return (batch.edge_counts.cumsum(0) - batch.edge_counts)[graph] + random.below(batch.edge_counts[graph])
 
 

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from lgkde.data.graphs import Graphs
-from lgkde.model.density import chunks
-from lgkde.model.features.encoding import Encoding
+from lgkde.model.density import DensityModel
+from lgkde.model.features.details import Details
 from lgkde.model.ops.batch import Batch, concatenate
-from lgkde.model.ops.tensors import distinct
-from lgkde.model.views import Views, fingerprints, node_views
+from lgkde.model.ops.devices import chunks
+from lgkde.model.ops.tensors import distinct, hash_rows, scramble
+from lgkde.model.views.base import NodeValues
 
-MOST_COST = 3_000_000  # nodes plus an eighth of the edges, in all the references
+MOST_COST = 3_000_000  # nodes plus an eighth of the edges and events, in all the references
 LEAST_REFERENCES = 16
 
 
@@ -21,12 +22,12 @@ class References:
     """R distinct graphs, in random order.
 
     Attributes:
-        views: the fixed views of the batch's nodes.
+        views: the raw node views of the batch's nodes.
         members: [M] for each of the first M graphs given, the reference that it equals.
     """
 
     batch: Batch
-    views: Views
+    views: NodeValues
     members: Tensor
 
     @property
@@ -39,16 +40,20 @@ class References:
         return distinct(self.members)[0]
 
 
-def choose_references(graphs: Graphs, encoding: Encoding, most: int, device: torch.device) -> References:
+def choose_references(graphs: Graphs, model: DensityModel, most: int) -> References:
     """Take shuffled graphs for as long as the distinct ones are at most `most`: a uniform sample of a large set."""
+    device = model.device
     known: dict[int, int] = {}
     members: list[int] = []
     batches, views, cost = [], [], 0
     for cut in chunks(graphs, device):
-        batch = encoding(graphs[cut])
-        raw, new = node_views(batch), []
-        costs = (batch.sizes + batch.edge_counts // 8).tolist()
-        for position, key in enumerate(fingerprints(batch, raw).tolist()):
+        details = model.details(graphs[cut])
+        batch, new = details.batch, []
+        raw, costs = (
+            model.distance.raw_views(batch),
+            (batch.costs.cpu().numpy() + details.graphs.step_counts // 8).tolist(),
+        )
+        for position, key in enumerate(fingerprints(details, raw).tolist()):
             if key not in known:
                 if len(known) >= most or (cost > MOST_COST and len(known) >= LEAST_REFERENCES):
                     break
@@ -64,3 +69,15 @@ def choose_references(graphs: Graphs, encoding: Encoding, most: int, device: tor
             break
     joined = {name: torch.cat([part.pop(name) for part in views]) for name in list(views[0])}
     return References(concatenate(batches), joined, torch.tensor(members, device=device))
+
+
+def fingerprints(details: Details, views: NodeValues) -> Tensor:
+    """Return [G] hashes that are equal only for graphs that no view or part can tell apart."""
+    batch = details.batch
+    colours = scramble(batch.colours + hash_rows(torch.cat([views["walks"], views["rings"], batch.attributes], 1)))
+    multipliers = batch.multipliers(batch.edge_colours + hash_rows(batch.edge_features))
+    for _ in range(4):
+        colours = batch.refine(colours, *multipliers)
+    graph, node = details.steps
+    place = torch.arange(len(graph), device=batch.device) - torch.searchsorted(graph, graph)
+    return batch.graph_sum(colours).index_add_(0, graph, scramble(scramble(place) + batch.colours[node]))

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn.functional import elu, softplus
 from tqdm import tqdm
 
-from lgkde.model.density import edit_odds
-from lgkde.model.distance import Metric
-from lgkde.model.fit.perturb import EDITS, Edit, spectral, touched
-from lgkde.model.kde import MultiScaleKDE, without_self
+from lgkde.model.density import DensityModel
+from lgkde.model.distance import LEARNED
+from lgkde.model.fit.edit import Edit
+from lgkde.model.fit.faults import Perturbation, suitable
 from lgkde.model.ops.batch import Batch, concatenate
-from lgkde.model.ops.tensors import Random
-from lgkde.model.views import node_views
+from lgkde.model.ops.tensors import Random, without_self
+from lgkde.model.parts.contrast import edit_odds
 from lgkde.settings import Settings
 
 COPIES = 2
@@ -57,28 +57,23 @@ class Examples:
         return Examples(self.batch[chosen], self.inputs[rows], self.edited[rows], len(graphs))
 
 
-def perturb(batch: Batch, settings: Settings, random: Random) -> Batch:
-    """Edit each graph in one way, drawn from those that the settings name and the data allows."""
-    has_fields = batch.labels.shape[1] or batch.attributes.shape[1]
-    kinds = [kind for kind in settings.perturbations if has_fields or kind != "swap_labels"]
+def perturb(batch: Batch, kinds: dict[str, Perturbation], swap_share: float, random: Random) -> tuple[Batch, Tensor]:
+    """Edit each graph in one of these ways. Return the copies, and which of their nodes were touched."""
     drawn = (random.uniform(len(batch)) * len(kinds)).long()
     edit = Edit.nothing(batch)
-    for number, kind in enumerate(kinds):
-        rate = settings.swap_share / 2 if kind == "swap_labels" else 1 / NODES_PER_EDIT
-        counts = (batch.sizes * rate).round().long().clamp(min=1) * (drawn == number)
-        if kind == "spectral":
-            edit += spectral(batch, counts, random, settings.spectral_nodes)
-        else:
-            edit += EDITS[kind](batch, counts, random)
+    for number, (name, kind) in enumerate(kinds.items()):
+        rate = swap_share / 2 if name == "swap_labels" else 1 / NODES_PER_EDIT
+        edit += kind(batch, (batch.sizes * rate).round().long().clamp(min=1) * (drawn == number), random)
     return edit.apply(batch)
 
 
 class Trainer:
-    """Trains a metric's encoder and a KDE's mixture weights."""
+    """Trains a model's encoder and its mixture weights."""
 
-    def __init__(self, metric: Metric, kde: MultiScaleKDE, random: Random) -> None:
-        self.metric, self.kde, self.random, self.settings = metric, kde, random, metric.settings
-        self.trained = nn.ModuleList([metric.encoder, kde])
+    def __init__(self, model: DensityModel, settings: Settings, random: Random, sessions: bool) -> None:
+        self.distance, self.kde, self.schema = model.distance, model.kde, model.encoding.schema
+        self.settings, self.random, self.sessions = settings, random, sessions
+        self.trained = nn.ModuleList([self.distance.encoder, self.kde])
 
     def run(self, graphs: Batch, copies: Tensor) -> list[dict[str, float]]:
         """Train on distinct graphs, given in random order with their [G] copies. Return each epoch's losses."""
@@ -86,14 +81,17 @@ class Trainer:
         history: list[dict[str, float]] = []
         if not settings.epochs:
             return history
-        costs = graphs.sizes + graphs.edge_counts // 8 + 8
-        # A few graphs choose when to stop. They are left out of the steps, but not out of the finished model.
-        stopping = min(int(settings.stop_share * len(graphs)), _fitting(costs, 2 * settings.batch_nodes))
+        costs = graphs.costs + 8
+        self.kinds = suitable(graphs, self.schema, settings, self.sessions)
+        # A few of the rarest graphs choose when to stop. They are left out of the steps, but not of the references.
+        rarest = copies.argsort(stable=True)
+        stopping = min(int(settings.stop_share * len(graphs)), _fitting(costs[rarest], 2 * settings.batch_nodes))
         weights, stop_examples = copies.clone(), None
         if stopping >= LEAST_GRAPHS:
-            weights[:stopping] = 0
-            repeats = min(16, max(COPIES, 6 * settings.batch_nodes // int(costs[:stopping].sum())))
-            stop_examples = self.examples(graphs[torch.arange(stopping, device=graphs.device)], repeats)
+            rarest = rarest[:stopping]
+            weights[rarest] = 0
+            repeats = min(16, max(COPIES, 6 * settings.batch_nodes // int(costs[rarest].sum())))
+            stop_examples = self.examples(graphs[rarest], repeats)
 
         optimiser = torch.optim.Adam(
             self.trained.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
@@ -143,18 +141,18 @@ class Trainer:
 
     def examples(self, graphs: Batch, repeats: int) -> Examples:
         originals = concatenate([graphs] * repeats)
-        perturbed = perturb(originals, self.settings, self.random)
+        perturbed, touched = perturb(originals, self.kinds, self.settings.swap_share, self.random)
         batch = concatenate([graphs, perturbed])
-        inputs = self.metric.encoder.inputs(batch, self.metric.scale(node_views(batch)))
-        edited = torch.cat([torch.zeros_like(graphs.colours, dtype=torch.bool), touched(originals, perturbed)])
+        inputs = self.distance.encoder.read(batch, self.distance.scale(self.distance.raw_views(batch)))
+        edited = torch.cat([torch.zeros_like(graphs.colours, dtype=torch.bool), touched])
         return Examples(batch, inputs, edited, len(graphs))
 
     def loss(self, examples: Examples) -> Tensor:
-        points, logits = self.metric.encoder(examples.batch, examples.inputs)
+        points, logits = self.distance.encoder(examples.batch, examples.inputs)
         loss, weight = 0 * logits.sum(), 1.0
         if self.settings.contrast_weight:
             loss, weight = _node_contrast(examples, logits), GRAPH_CONTRAST
-        if "learned" in self.metric.view_names and examples.graphs > 1:
+        if LEARNED in self.distance.weighted and examples.graphs > 1:
             loss = loss + weight * self._graph_contrast(examples, points)
         return loss
 
@@ -163,9 +161,9 @@ class Trainer:
         batch, graphs = examples.batch, examples.graphs
         if self.settings.rescale:
             points = points / (2 * points[examples.normal].var(0, correction=0).sum() + 1e-6).sqrt()
-        embedded = self.metric.pool("learned", points, batch.sizes)
+        embedded = self.distance.pool(LEARNED, points, batch.sizes)
         own = torch.arange(len(batch), device=batch.device) % graphs
-        squared = self.metric.distances(embedded, embedded[own[:graphs]])
+        squared = self.distance.squared(embedded, embedded[own[:graphs]])
         if self.settings.rescale:
             squared = squared / squared[:graphs].median().clamp(min=0.01)
         density = self.kde(*self.kde.nearest(squared, without_self(squared.new_ones(graphs), own))[:2])

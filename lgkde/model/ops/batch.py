@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from lgkde.model.ops.tensors import spans
+from lgkde.model.ops.tensors import scramble, spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,16 @@ class Batch:
         """[G] edges in each graph."""
         return torch.bincount(self.graph[self.source], minlength=len(self))
 
+    @property
+    def costs(self) -> Tensor:
+        """[G] about how much work and memory each graph takes, in nodes."""
+        return self.sizes + self.edge_counts // 8
+
+    @property
+    def log_sizes(self) -> Tensor:
+        """[G, 2] log(1 + nodes) and log(1 + edges)."""
+        return torch.stack([self.sizes, self.edge_counts], 1).float().log1p()
+
     @cached_property
     def links(self) -> tuple[Tensor, Tensor]:
         """[H] each node beside each of its neighbours, sorted: both ways round, without direction or self-loops."""
@@ -80,6 +90,30 @@ class Batch:
     def first_links(self) -> Tensor:
         """[N] where each node's links start."""
         return self.degree.cumsum(0) - self.degree
+
+    def subtrees(self, depth: int) -> Tensor:
+        """Return [N] Weisfeiler-Leman colours, which are equal where nodes' surroundings match to this depth."""
+        while len(self._subtrees) <= depth:
+            self._subtrees.append(self.refine(self._subtrees[-1], *self._edge_multipliers))
+        return self._subtrees[depth]
+
+    @cached_property
+    def _subtrees(self) -> list[Tensor]:
+        return [scramble(self.colours if self.labels.shape[1] else self.degree)]
+
+    @cached_property
+    def _edge_multipliers(self) -> tuple[Tensor, Tensor]:
+        return self.multipliers(self.edge_colours)
+
+    def multipliers(self, edge_colours: Tensor) -> tuple[Tensor, Tensor]:
+        """Return [E] odd hashes of each edge as its source and as its target see it, for `refine`."""
+        outward = scramble(edge_colours) | 1
+        return outward, scramble(edge_colours + 1) | 1 if self.directed else outward
+
+    def refine(self, colours: Tensor, outward: Tensor, inward: Tensor) -> Tensor:
+        """Hash each of [N] colours with those of the node's neighbours."""
+        total = colours.index_add(0, self.source, colours.index_select(0, self.target) * outward)
+        return scramble(total.index_add_(0, self.target, colours.index_select(0, self.source) * inward))
 
     def neighbour_sum(self, values: Tensor) -> Tensor:
         """Sum [N, D] values over each node's neighbours."""
@@ -172,3 +206,13 @@ def merge_edges(source: Tensor, target: Tensor, directed: bool) -> tuple[Tensor,
         source, target = torch.minimum(source, target), torch.maximum(source, target)
     keys, merged = pair_keys(source, target).unique(return_inverse=True)
     return *unpair(keys), merged
+
+
+def edge_weights(ends: Tensor, merged: Tensor, edges: int, weights: Tensor | None) -> Tensor:
+    """Return [E] each merged edge's weight, from its rows' [2, M] ends and [M] weights, which are 1 if not given.
+
+    Repeats add up in each direction, and an undirected edge that is listed both ways counts once.
+    """
+    slots = 2 * merged + (ends[0] > ends[1])
+    totals = torch.zeros(2 * edges, dtype=torch.float64, device=ends.device)
+    return totals.index_add_(0, slots, totals.new_ones(len(slots)) if weights is None else weights).view(-1, 2).amax(1)

@@ -3,13 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor, nn
-
-
-def declare(module: nn.Module, *names: str) -> None:
-    """Register buffers that fitting or loading will fill, so that they are saved with the module."""
-    for name in names:
-        module.register_buffer(name, torch.empty(0, device="cpu"))
+from torch import Tensor
 
 
 def group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:
@@ -39,6 +33,50 @@ def quantile(values: Tensor, copies: Tensor, share: float) -> Tensor:
     """Return the least of [M] values with this share of all copies at or below it."""
     values, order = values.sort()
     return values[(copies[order].cumsum(0) < share * copies.sum()).sum().clamp(max=len(values) - 1)]
+
+
+def whitening(vectors: Tensor, weights: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
+    """Return the [d] mean of [M, d] weighted vectors, and the [d, d] map that evens out their variance.
+
+    Directions with less than `ridge` times the mean variance are stretched no further.
+    """
+    centre = weights @ vectors / weights.sum()
+    centred = vectors - centre
+    variances, axes = torch.linalg.eigh((centred.T * weights) @ centred / weights.sum())
+    return centre, axes / (variances + ridge * variances.mean() + 1e-5).sqrt()
+
+
+def places(known: Tensor, keys: Tensor) -> Tensor:
+    """Return each key's position among the sorted `known` ones, or len(known) where it is not among them."""
+    place = torch.searchsorted(known, keys)
+    return place.where(torch.cat([known, known.new_zeros(1)])[place] == keys, len(known))
+
+
+def look_up(known: Tensor, values: Tensor, keys: Tensor) -> Tensor:
+    """Return the value that stands beside each key among the sorted `known` ones, or 0."""
+    return torch.cat([values, values.new_zeros(1)])[places(known, keys)]
+
+
+def first_copies(copies: Tensor, most: float) -> Tensor:
+    """Cut [Q, K] copies, nearest first, down to the first `most` graphs of each row."""
+    return (most - (copies.cumsum(1) - copies)).clamp_(min=0).minimum(copies)
+
+
+def without_self(copies: Tensor, own: Tensor) -> Tensor:
+    """Return [Q, R] copies as each of Q references, at positions `own`, sees them: a graph never counts itself."""
+    return copies.repeat(len(own), 1).scatter_add_(1, own[:, None], -copies.new_ones(len(own), 1))
+
+
+def nearest(squared: Tensor, copies: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Keep each query's `most` nearest graphs, from [Q, R] distances and [R] or [Q, R] copies.
+
+    Returns:
+        [Q, K] their distances, how many copies of each count, and their positions.
+    """
+    if copies.dim() == 2:
+        squared = squared.masked_fill(copies == 0, 1e12)
+    squared, positions = squared.topk(min(most, squared.shape[1]), largest=False)
+    return squared, first_copies(copies.expand(len(squared), -1).gather(1, positions), most), positions
 
 
 def scramble(keys: Tensor) -> Tensor:

@@ -33,6 +33,8 @@ class Assembly:
         self.nodes: dict[str, Field] = {}
         self.edges: dict[str, Field] = {}
         self.node_ids: Column | None = None
+        self.starts: NDArray[np.float64] | None = None  # [N] as in `Graphs`
+        self.steps: tuple[Numbers, Numbers] | None = None  # [S] each event's graph, and its node's position there
         self.node_graph: Numbers = np.empty(0, np.int32)  # [N] each node's graph
         self.edge_graph: Numbers = np.empty(0, np.int32)  # [E]
 
@@ -136,6 +138,10 @@ class Assembly:
         nodes: Any = slice(None) if sound.all() else sound[self.node_graph]
         edges: Any = slice(None) if sound.all() else sound[self.edge_graph]
         node_offsets, edge_offsets = offsets_of(node_counts * sound), offsets_of(edge_counts * sound)
+        steps = step_offsets = None
+        if self.steps:
+            owners, positions = (column[sound[self.steps[0]]] for column in self.steps)
+            steps, step_offsets = positions.astype(np.int32), np.searchsorted(owners, bounds)
         return Graphs(
             ids=self.ids,
             node_offsets=node_offsets,
@@ -145,6 +151,9 @@ class Assembly:
             edges=_frame(self.edges, edges, edge_offsets[-1]),
             reasons=self.reasons,
             node_ids=None if self.node_ids is None else _strings(self.node_ids)[nodes],
+            starts=None if self.starts is None else self.starts[nodes],
+            steps=steps,
+            step_offsets=step_offsets,
             classes=self.classes,
             directed=self.options.get("directed", directed),
             options=self.options,

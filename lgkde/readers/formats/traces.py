@@ -1,13 +1,14 @@
 """Traces: each span is a node labelled with its service, with an edge from its parent."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lgkde.data import names, values
-from lgkde.data.graphs import LABEL, Graphs
+from lgkde.data.graphs import DURATION, LABEL, Graphs
 from lgkde.data.options import Options
 from lgkde.errors import InputError
 from lgkde.readers.building.assembly import Assembly, encode_together, look_up
@@ -20,6 +21,7 @@ _CATEGORIES = {"operation": ["operation", "operation_name", "span_name", "name"]
 _STATUS = {"0": "ok", "1": "ok", "2": "error", "unset": "ok"}  # OpenTelemetry leaves a span that went well unset
 _KINDS = dict(zip("012345", ["unspecified", "internal", "server", "client", "producer", "consumer"], strict=True))
 _SPAN_BATCH = 50_000
+_OWN_START = "start_time_unix_nano"
 
 
 def trace_graphs(shard: Assembly, rows: Rows) -> Graphs:
@@ -62,21 +64,25 @@ def _find_parents(rows: Rows, span: str, parent: str) -> tuple[Rows, Any, Any, p
 
 
 def _take_durations(shard: Assembly, graph: Any, table: pa.Table) -> pa.Table:
-    """Set each span's duration, in milliseconds where the unit is known, and return the other columns."""
+    """Set each span's duration, in milliseconds where the unit is known, and its start. Return the other columns."""
     columns, options = table.column_names, shard.options
+    start, end = (names.among(columns, [edge, f"{edge}_time", f"{edge}_time_unix_nano"]) for edge in ("start", "end"))
+
+    def times(name: str) -> Any:
+        return microseconds(table[name], graph, shard.where, shard.decimal, options.get("day_first"))
+
     if "duration_column" in options or names.find(columns, "duration", options):
         name = names.require(columns, "duration", options, shard.where)
         unit = _MILLISECONDS.get(name.rpartition("_")[2], 1.0)
-        shard.nodes["duration"] = milliseconds(table[name], unit, f"{shard.where}, column {name}", shard.decimal)
-        return table.drop_columns(name)
-    limits = [names.among(columns, [edge, f"{edge}_time", f"{edge}_time_unix_nano"]) for edge in ("start", "end")]
-    if not all(limits):
+        shard.nodes[DURATION] = milliseconds(table[name], unit, f"{shard.where}, column {name}", shard.decimal)
+        with suppress(InputError):  # a start only says which calls overlap, so an unclear one is no reason to refuse
+            shard.starts = times(start) / 1000 if start else None
+        return table.drop_columns([name, *{_OWN_START} & set(columns)])
+    if not (start and end):
         return table
-    start, end = (
-        microseconds(table[name], graph, shard.where, shard.decimal, options.get("day_first")) for name in limits
-    )
-    shard.nodes["duration"] = (end - start) / 1000
-    return table.drop_columns(limits)
+    began = times(start)
+    shard.nodes[DURATION], shard.starts = (times(end) - began) / 1000, began / 1000
+    return table.drop_columns([start, end])
 
 
 def is_opentelemetry(document: Any) -> bool:
@@ -86,7 +92,7 @@ def is_opentelemetry(document: Any) -> bool:
 def span_table(name: str, documents: Iterable[tuple[str, Any]], options: Options) -> Table:
     """Present OpenTelemetry JSON exports, each with its place in the file, as a span table."""
     wanted = names.named(options)
-    columns = ["trace_id", "span_id", "parent_id", "service", "operation", "status", "kind", "duration"]
+    columns = ["trace_id", "span_id", "parent_id", "service", "operation", "status", "kind", "duration", _OWN_START]
 
     def batch(spans: list[tuple], details: list[dict[str, Any]]) -> LocatedRows:
         places, *cells = zip(*spans, strict=True)
@@ -127,12 +133,14 @@ def _spans(document: dict[str, Any]) -> Iterator[tuple[tuple, dict[str, Any]]]:
                 status = str((span.get("status") or {}).get("code", 0)).lower().removeprefix("status_code_")
                 kind = str(span.get("kind", 0)).lower().removeprefix("span_kind_")
                 try:
-                    duration = (int(_get(span, "endTimeUnixNano")) - int(_get(span, "startTimeUnixNano"))) / 1e6
+                    began = int(_get(span, "startTimeUnixNano"))
+                    start, duration = float(began), (int(_get(span, "endTimeUnixNano")) - began) / 1e6
                 except (TypeError, ValueError, OverflowError):
-                    duration = None
+                    start = duration = None
                 own, parent = (str(_get(span, key) or "") for key in ("spanId", "parentSpanId"))
                 row = (_get(span, "traceId"), own, parent, service, span.get("name"))
-                yield (*row, _STATUS.get(status, status), _KINDS.get(kind, kind), duration), shared | _attributes(span)
+                details = (_STATUS.get(status, status), _KINDS.get(kind, kind), duration, start)
+                yield (*row, *details), shared | _attributes(span)
 
 
 def _get(item: dict[str, Any], key: str) -> Any:

@@ -1,0 +1,50 @@
+"""Hashes of what graphs hold, whatever their ids and the order of their nodes, edges and columns."""
+
+import zlib
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.util import hash_array, hash_pandas_object
+
+from lgkde.data.graphs import Graphs
+
+Keys = NDArray[np.uint64]
+
+
+def contents(graphs: Graphs) -> Keys:
+    """Return [G] hashes of the graphs' fields and links."""
+    source, target = graphs.edge_ends
+    colours, edges = row_hashes(graphs.nodes), row_hashes(graphs.edges)
+    incoming = edges + np.uint64(bool(graphs.directed))
+    for _ in range(3):  # Weisfeiler-Leman refinement; the sums wrap around
+        refined = hash_array(colours)
+        far = hash_array(colours + np.uint64(1))
+        np.add.at(refined, source, hash_array(far[target] ^ edges))
+        np.add.at(refined, target, hash_array(far[source] ^ incoming))
+        colours = refined
+    content = np.zeros(len(graphs), np.uint64)
+    np.add.at(content, np.repeat(np.arange(len(graphs)), graphs.node_counts), hash_array(colours))
+    return content
+
+
+def copy_numbers(content: Keys) -> NDArray[np.int64]:
+    """Return [G] which copy of its content each graph is, from 0."""
+    return pd.Series(content).groupby(content).cumcount().to_numpy()
+
+
+def keys_of(content: Keys) -> Keys:
+    """Return [G] evenly spread keys, one for each copy of each content."""
+    return hash_array(hash_array(content) + copy_numbers(content).astype(np.uint64))
+
+
+def graph_keys(graphs: Graphs) -> Keys:
+    return keys_of(contents(graphs))
+
+
+def row_hashes(table: pd.DataFrame) -> Keys:
+    total = np.ones(len(table), np.uint64)
+    for name in table:
+        values = hash_pandas_object(table[name], index=False).to_numpy()
+        total += hash_array(values + np.uint64(zlib.crc32(name.encode())))
+    return total

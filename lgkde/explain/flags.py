@@ -1,0 +1,97 @@
+"""Finish a table's flagged rows: explain them, and tell faults of the data from faults of the graphs."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lgkde.data.graphs import DURATION, Graphs
+from lgkde.explain.explainer import Explainer, short_form
+from lgkde.explain.findings import NOWHERE, Finding
+from lgkde.model.features.delays import time_columns
+from lgkde.scores import HIGH, LOW
+from lgkde.storage.model_file import Learned
+
+log = logging.getLogger(__name__)
+
+UNITS = {-2: "a millionth", -1: "a thousandth", 1: "1,000 times", 2: "a million times"}
+UNIT_NAMES = {-2: "a far larger unit", -1: "seconds", 1: "microseconds", 2: "nanoseconds"}  # against milliseconds
+LEAST_TIMES = 20
+LEAST_TRACES, LEAST_GAPS = 3, 4
+NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label high", "link high")
+
+
+def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain: bool) -> pd.DataFrame:
+    """Lower the severity of flags that bad data accounts for. With `explain`, add `explanation` and `kind`."""
+    flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
+    unit = _other_unit(graphs, learned) if len(flagged) > graphs.sound.sum() / 2 else None
+    high = (scores["severity"] == HIGH).to_numpy()
+    traces = bool(high.any()) and _are_traces(learned)
+    columns = np.full((2, len(scores)), "", object)
+    if len(flagged) and (explain or traces or unit):
+        findings = Explainer.of(learned).leading_findings(graphs[flagged])
+        causes = [unit] * len(flagged) if unit or not traces else _lost_spans(graphs, flagged, findings)
+        for row, own, cause in zip(flagged, findings, causes, strict=True):
+            columns[:, row] = short_form([cause, *own] if cause else own)
+        scores.loc[flagged[[cause is not None for cause in causes]], "severity"] = LOW
+    if not explain:
+        return scores
+    return scores.assign(explanation=pd.array(columns[0], "str"), kind=pd.array(columns[1], "str"))
+
+
+def _other_unit(graphs: Graphs, learned: Learned) -> Finding | None:
+    """Notice a time column in which short and long times alike are off by a power of 1,000."""
+    for of, name in time_columns(learned.schema):
+        now, usual = (getattr(own, f"{of}s")[name].to_numpy() for own in (graphs, learned.references))
+        now, usual = now[now > 0], usual[usual > 0]
+        if min(len(now), len(usual)) >= LEAST_TIMES:
+            powers = np.log10(np.quantile(now, [0.1, 0.5, 0.9]) / np.quantile(usual, [0.1, 0.5, 0.9])) / 3
+            if (power := round(powers[1])) in UNITS and np.abs(powers - power).max() < 0.25:
+                text = (
+                    f"every {name} is about {UNITS[power]} what training had, so its unit has probably changed: "
+                    f"if that was milliseconds, this is {UNIT_NAMES[power]}"
+                )
+                hint = f"; convert it, or name the column {name}_s, {name}_us or {name}_ns" * (name == DURATION)
+                log.warning("In these graphs, %s%s", text, hint)
+                return Finding("unit", name, text, NOWHERE, "graph", 0.0)
+    return None
+
+
+def _are_traces(learned: Learned) -> bool:
+    """Whether nearly all training graphs are single trees of calls."""
+    if not learned.schema.directed or learned.schema.weighted:
+        return False
+    graphs = learned.references
+    return bool(np.mean((_roots(graphs) == 1) & (graphs.edge_counts == graphs.node_counts - 1)) >= 0.9)
+
+
+def _roots(graphs: Graphs) -> NDArray[np.int64]:
+    called = np.bincount(graphs.edge_ends[1], minlength=len(graphs.nodes))
+    return np.diff(np.append(0, np.cumsum(called == 0))[graphs.node_offsets])
+
+
+def _lost_spans(graphs: Graphs, flagged: NDArray[np.intp], findings: list[list[Finding]]) -> list[Finding | None]:
+    """Name the flagged traces that lost spans account for. Without evidence of loss, a gap is a missing call."""
+    orphans = _roots(graphs) - 1
+    gaps = [next((own.subject for own in found if own.kind.endswith("absent")), None) for found in findings]
+    places = Counter(gap for gap in gaps if gap is not None)
+    # A real fault takes the same call out of each trace that it strikes, so the commonest gap may stand out.
+    spread = len(places) >= LEAST_GAPS or (orphans > 0).sum() >= max(LEAST_TRACES, 0.01 * len(graphs))
+    typical = np.median(list(places.values()) or [0])
+    causes: list[Finding | None] = []
+    for row, gap, found in zip(flagged, gaps, findings, strict=True):
+        text = ""
+        if orphans[row] > 0:
+            text = "spans were lost: a span's parent is not in the trace"
+        elif (
+            spread
+            and gap is not None
+            and places[gap] <= 3 * typical + 5
+            and not found[0].kind.endswith("duration high")
+        ):
+            text = "spans were probably lost: many traces here have gaps, in different places"
+        added = any(own.kind in NOT_FROM_LOSS and own.rarity < 0.002 for own in found)
+        causes.append(Finding("lost spans", "", text, NOWHERE, "graph", 0.0) if text and not added else None)
+    return causes

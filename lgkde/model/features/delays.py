@@ -1,0 +1,90 @@
+"""How much longer each span or step took than its operation usually does."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lgkde.data.graphs import DURATION
+from lgkde.data.schema import Schema
+from lgkde.model.features.details import Details
+from lgkde.model.features.patterns import link_keys
+from lgkde.model.ops.tensors import places, scramble
+from lgkde.model.piece import Piece
+
+_TIME_TAKEN = re.compile(r"(^|_)(duration|latency|runtime|delay|elapsed|wait|waiting|rtt|seconds|ms)(_|$)|._time$")
+
+
+class Times(NamedTuple):
+    """T times: each one's graph, its length, its operation's usual most, its column, and its node or edge."""
+
+    graph: Tensor
+    taken: Tensor
+    usual: Tensor
+    column: Tensor
+    row: Tensor
+
+
+def time_columns(schema: Schema) -> list[list[str]]:
+    """Return the attributes whose names say that they are times taken, each as its owner and its name."""
+    fields = (("node", schema.node_attributes), ("edge", schema.edge_attributes))
+    return [[of, name] for of, attributes in fields for name in attributes if _TIME_TAKEN.search(name)]
+
+
+class Delays(Piece):
+    """The 95th percentile of each time column, for each kind of node or link.
+
+    Attributes:
+        nested: whether a node's `duration` includes its children's, as in a trace. Its own time is then judged, so
+            that a delay counts once, and against the span that caused it.
+        overlap: whether training had start times, by which children that ran together count once.
+        operations, limits: the sorted kinds, and each one's percentile; then one for each column, for other kinds.
+        mean: the mean time in training.
+    """
+
+    columns: Sequence[Sequence[str]] = ()
+    nested: bool = False
+    overlap: bool = False
+    operations: Tensor
+    limits: Tensor
+    mean: Tensor
+
+    def fit(self, details: Details, copies: Tensor, share: float = 0.95, least: int = 8) -> None:
+        batch, self.columns = details.batch, time_columns(details.schema)
+        if batch.directed and len(batch.source) and ["node", DURATION] in self.columns:
+            durations = details.node_numbers(DURATION)
+            self.nested = bool((durations[batch.target] <= 1.01 * durations[batch.source]).float().mean() >= 0.8)
+            self.overlap = details.graphs.starts is not None
+        graph, taken, operation, column, _ = self._times(details)
+        keys, group, counts = operation.unique(return_inverse=True, return_counts=True)
+        limits = _quantiles(taken, group, counts, share)
+        others = _quantiles(taken, column, torch.bincount(column, minlength=len(self.columns)), share)
+        self.operations, self.limits = keys[counts >= least], torch.cat([limits[counts >= least], others])
+        self.mean = ((taken * copies[graph]).sum() / copies[graph].sum()).clamp(min=1e-12)
+
+    def forward(self, details: Details) -> Times:
+        graph, taken, operation, column, row = self._times(details)
+        place = places(self.operations, operation)
+        return Times(graph, taken, self.limits[place + column * (place == len(self.operations))], column, row)
+
+    def _times(self, details: Details) -> Iterator[Tensor]:
+        batch, found = details.batch, []
+        for column, (of, name) in enumerate(self.columns):
+            if of == "edge":
+                graph, kinds = batch.graph[batch.source], link_keys(details, batch.colours)
+                taken = details.edge_means(name).clamp(min=0)
+            else:
+                graph, kinds = batch.graph, batch.colours
+                own = self.nested and name == DURATION
+                taken = details.own_times(self.overlap) if own else details.node_numbers(name).clamp(min=0)
+            rows = torch.arange(len(graph), device=batch.device)
+            found.append((graph, taken, scramble(kinds) + column, torch.full_like(graph, column), rows))
+        return (torch.cat(parts) for parts in zip(*found, strict=True))
+
+
+def _quantiles(values: Tensor, group: Tensor, counts: Tensor, share: float) -> Tensor:
+    order = values.argsort()
+    ordered = values[order[group[order].argsort(stable=True)]]
+    return ordered[(counts.cumsum(0) - counts + (share * counts).long()).clamp(max=len(values) - 1)]

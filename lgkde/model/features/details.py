@@ -1,0 +1,81 @@
+"""What a `Batch` leaves out, as training does not need it: main labels, numbers in their own units, and order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lgkde.data.graphs import DURATION, Graphs
+from lgkde.data.schema import Schema
+from lgkde.model.features.encoding import numbers
+from lgkde.model.ops.batch import Batch, edge_weights, merge_edges
+from lgkde.model.ops.tensors import group_mean
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    """Sound, conformed graphs beside their batch, which has N nodes and E distinct edges. All is made on first use."""
+
+    graphs: Graphs
+    schema: Schema
+    batch: Batch
+
+    @cached_property
+    def labels(self) -> Tensor:
+        """[N] each node's first category, which is `label` where there is one. Unseen values share one code."""
+        for name, vocabulary in self.schema.node_categories.items():
+            return self._tensor(self.graphs.nodes[name].array.codes.astype(np.int64)).clamp_(max=len(vocabulary))
+        return self.batch.colours
+
+    @cached_property
+    def merged(self) -> Tensor:
+        """The distinct edge that each listed edge row became."""
+        ends = self._tensor(self.graphs.edge_ends)
+        return merge_edges(ends[0], ends[1], self.schema.directed)[2]
+
+    @cached_property
+    def steps(self) -> tuple[Tensor, Tensor]:
+        """[S] each event's graph and node, in order; empty where the graphs are not sessions."""
+        graph = torch.repeat_interleave(self._tensor(self.graphs.step_counts))
+        return graph, graph if self.graphs.steps is None else self._tensor(self.graphs.steps) + self.batch.starts[graph]
+
+    def node_numbers(self, name: str) -> Tensor:
+        """Return [N] one attribute, as float64."""
+        return numbers(self.graphs.nodes, [name], self.batch.device)[:, 0].clamp(-1e100, 1e100)
+
+    def edge_means(self, name: str) -> Tensor:
+        """Return [E] one edge field, averaged over each edge's rows."""
+        from_rows = numbers(self.graphs.edges, [name], self.batch.device).clamp(-1e100, 1e100)
+        return group_mean(from_rows, self.merged, len(self.batch.source))[:, 0]
+
+    def edge_totals(self, name: str) -> Tensor:
+        """Return [E] the size of one edge field, added up over each edge's rows as weights are."""
+        from_rows = numbers(self.graphs.edges, [name], self.batch.device)[:, 0].abs().clamp(max=1e100)
+        return edge_weights(self._tensor(self.graphs.edge_ends), self.merged, len(self.batch.source), from_rows)
+
+    def own_times(self, overlap: bool) -> Tensor:
+        """Return [N] each span's duration less the time that it waited for its children.
+
+        With `overlap`, children that ran at the same time count once, wherever their starts are known.
+        """
+        batch, durations = self.batch, self.node_numbers(DURATION).clamp(min=0)
+        parent, child = (ends[batch.source != batch.target] for ends in (batch.source, batch.target))
+        waited = torch.zeros_like(durations).index_add_(0, parent, durations[child])
+        if overlap and self.graphs.starts is not None:
+            # Each child becomes an interval within [0, 1], the parent's life. Clocks differ between hosts, so one
+            # that seems to begin before its parent is moved to the parent's start.
+            starts, length = self._tensor(self.graphs.starts), durations[parent].clamp(min=1e-300)
+            begin = ((starts[child] - starts[parent]) / length).clamp(0, 1)
+            timed = torch.zeros_like(durations).index_add_(0, parent, begin).isfinite()
+            begin, order = (begin.nan_to_num() + 2 * parent).sort()  # which keeps different parents' intervals apart
+            parent = parent[order]
+            end = (begin + (durations[child] / length)[order]).minimum(2 * parent + 1)
+            reached = torch.cat([end.new_zeros(1), end.cummax(0).values])[:-1]
+            covered = torch.zeros_like(durations).index_add_(0, parent, (end - begin.maximum(reached)).clamp(min=0))
+            waited = (covered * durations).where(timed, waited)
+        return (durations - waited).clamp(min=0)
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values, device=self.batch.device)

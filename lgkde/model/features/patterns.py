@@ -1,0 +1,162 @@
+"""Small patterns that a graph has or lacks, and a census of how many training graphs show each.
+
+A count does not fade as a graph grows: one unseen call is as unseen among 10,000 spans as among ten.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lgkde.data.schema import Schema
+from lgkde.model.features.details import Details
+from lgkde.model.ops.batch import pair_keys, unpair
+from lgkde.model.ops.tensors import look_up, scramble, spans
+from lgkde.model.piece import Piece
+
+EDGE = -1  # stands for the start and the end of a session
+
+
+class Patterns(NamedTuple):
+    """M patterns: each one's graph and hash, the node, edge or step where it stands, and the label that it is about."""
+
+    graph: Tensor
+    key: Tensor
+    row: Tensor
+    label: Tensor
+
+
+class Census(Piece):
+    """How many training graphs have each pattern of one family.
+
+    | Family | A pattern is |
+    | --- | --- |
+    | `label` | a node's label |
+    | `link` | an edge, with the labels of its ends |
+    | `fan` | a node's label, a neighbour's label, and how many such neighbours it has |
+    | `subtree` | a node's surroundings, `length` deep |
+    | `order` | a run of `length` events, where the start and the end of a session are events too |
+    | `missing label` | a label that most graphs have, and this one lacks |
+    | `missing link` | a neighbour that most nodes with this label have, and this one lacks |
+
+    In a directed graph, a node's neighbours are those that it points to.
+
+    Attributes:
+        fine: whether a node is known by all its categories, and not by its label alone.
+        keys, counts: the sorted patterns, and how many training graphs have each.
+        owners, expected: for a missing pattern, sorted kinds of node and the label that each usually comes with.
+    """
+
+    family: str = "label"
+    fine: bool = False
+    length: int = 0
+    widest_fan: int = 8  # larger numbers of like neighbours are all the same
+    keys: Tensor
+    counts: Tensor
+    owners: Tensor
+    expected: Tensor
+
+    def fit(self, details: Details, copies: Tensor) -> tuple[Patterns, Tensor]:
+        """Count in distinct graphs with their [G] copies. Return their patterns, and how many *others* have each."""
+        if self.family.startswith("missing"):
+            self._fit_expected(details, copies)
+        found = self.patterns(details)
+        self.keys, place = found.key.unique(return_inverse=True)
+        graph, own = unpair(pair_keys(found.graph, place).unique())
+        self.counts = copies.new_zeros(len(self.keys)).index_add_(0, own, copies[graph])
+        return found, self.counts[place] - 1
+
+    def forward(self, details: Details) -> tuple[Patterns, Tensor]:
+        """Return the graphs' patterns, and how many training graphs have each."""
+        found = self.patterns(details)
+        return found, look_up(self.keys, self.counts, found.key)
+
+    def patterns(self, details: Details) -> Patterns:
+        batch, kinds = details.batch, self._kinds(details)
+        if self.family in ("label", "subtree"):
+            keys = batch.subtrees(self.length) if self.length else kinds
+            return Patterns(batch.graph, keys, torch.arange(batch.nodes, device=batch.device), details.labels)
+        if self.family == "link":
+            rows = torch.arange(len(batch.source), device=batch.device)
+            return Patterns(batch.graph[batch.source], link_keys(details, kinds), rows, details.labels[batch.target])
+        if self.family == "order":
+            return self._runs(details)
+        if self.family == "fan":
+            node, label, count = _neighbours(details)
+            keys = scramble(scramble(kinds[node]) + label) + count.clamp(max=self.widest_fan)
+            return Patterns(batch.graph[node], keys, node, label)
+        holders, row, label = self._having(details)
+        first = torch.searchsorted(self.owners, holders)
+        wanted = torch.searchsorted(self.owners, holders, right=True) - first
+        holder, expected = torch.repeat_interleave(wanted), self.expected[spans(first, wanted)]
+        present = pair_keys(row, label)  # sorted
+        lacking = look_up(present, torch.ones_like(present), pair_keys(holder, expected)) == 0
+        holder, expected = holder[lacking], expected[lacking]
+        graph = holder if self.family == "missing label" else batch.graph[holder]
+        return Patterns(graph, scramble(holders[holder]) + expected, holder, expected)
+
+    def _kinds(self, details: Details) -> Tensor:
+        return details.batch.colours if self.fine else details.labels
+
+    def _having(self, details: Details) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the kind of each graph or node, and the sorted pairs of one of those and a label that it has."""
+        batch = details.batch
+        if self.family == "missing label":
+            return torch.zeros_like(batch.sizes), *unpair(pair_keys(batch.graph, details.labels).unique())
+        return self._kinds(details), *_neighbours(details)[:2]
+
+    def _fit_expected(self, details: Details, copies: Tensor, usual: float = 0.9, least: int = 10) -> None:
+        holders, row, label = self._having(details)
+        weights = copies if self.family == "missing label" else copies[details.batch.graph]
+        kinds, kind = holders.unique(return_inverse=True)
+        pairs, place = pair_keys(kind[row], label).unique(return_inverse=True)
+        totals = weights.new_zeros(len(kinds)).index_add_(0, kind, weights)
+        having = weights.new_zeros(len(pairs)).index_add_(0, place, weights[row])
+        kind, label = unpair(pairs)
+        kept = (having >= usual * totals[kind]) & (having >= least)
+        self.owners, self.expected = kinds[kind[kept]], label[kept]
+
+    def _runs(self, details: Details) -> Patterns:
+        """Each run is known by the step at which it ends; one that ends the session, by its last step and EDGE."""
+        graph, node = details.steps
+        rows, labels = torch.arange(len(graph), device=graph.device), details.labels[node]
+        last = rows[torch.cat([graph[1:] != graph[:-1], graph[-1:] >= 0])]
+        inner, closing = labels, torch.full_like(last, EDGE)
+        for back in range(self.length):
+            earlier = labels.roll(back).where((graph.roll(back) == graph) & (rows >= back), EDGE)
+            inner = scramble(inner) + earlier if back else inner
+            closing = scramble(closing) + earlier[last] if back < self.length - 1 else closing
+        ends = torch.cat([labels, torch.full_like(last, EDGE)])
+        return Patterns(torch.cat([graph, graph[last]]), torch.cat([inner, closing]), torch.cat([rows, last]), ends)
+
+
+def censuses(schema: Schema, sessions: bool) -> list[Census]:
+    """Return a new census for each family that this kind of graph has, from the plainest to the subtlest."""
+    levels = [False, True][: len(schema.node_categories)]
+    made = [Census.new(family="label", fine=fine) for fine in levels]
+    made += [Census.new(family="missing label")] * bool(levels)
+    made += [Census.new(family="link", fine=fine) for fine in levels or [False]]
+    made += [Census.new(family="missing link", fine=fine) for fine in levels or [False]]
+    if sessions:
+        return made + [Census.new(family="order", length=length) for length in (2, 3, 4)]
+    return [*made, Census.new(family="fan")]
+
+
+def least_counts(found: Patterns, counts: Tensor, graphs: int) -> Tensor:
+    """Return [G] the count of each graph's rarest pattern; infinite where it has none."""
+    return counts.new_full((graphs,), torch.inf).scatter_reduce_(0, found.graph, counts, "amin")
+
+
+def link_keys(details: Details, kinds: Tensor) -> Tensor:
+    """Return [E] hashes that are equal for edges with the same categories between the same [N] kinds of node."""
+    batch = details.batch
+    ends = scramble(kinds[batch.source]) + scramble(kinds[batch.target]) * (3 if batch.directed else 1)
+    return scramble(ends + (batch.source == batch.target)) + batch.edge_colours
+
+
+def _neighbours(details: Details) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the sorted pairs of a node and a label among its neighbours, and how many have that label."""
+    batch = details.batch
+    node, neighbour = (batch.source, batch.target) if batch.directed else batch.links
+    pairs, counts = pair_keys(node, details.labels[neighbour]).unique(return_counts=True)
+    return *unpair(pairs), counts

@@ -1,0 +1,72 @@
+"""Tell copies of one graph, as overlapping exports make, from graphs that truly happened again.
+
+A copy would make its graph look common, and a held-out graph with a copy among the references would set the threshold
+far too low. Log sessions, though, do repeat, and their counts are what makes them normal.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.util import hash_array
+
+from lgkde.data.content import Keys, copy_numbers, row_hashes
+from lgkde.data.graphs import WEIGHT, Graphs
+
+ENOUGH = 38  # distinct graphs: a pattern in fewer may be a few kinds that repeat
+
+
+def originals(graphs: Graphs, content: Keys) -> NDArray[np.bool_]:
+    """Return which conformed graphs are not mere copies of an earlier one, given their content hashes."""
+    kept = np.ones(len(graphs), bool)
+    first = copy_numbers(content) == 0
+    if first.all():
+        return kept
+
+    # The same id with the same content, unless ids are no more than positions in several files.
+    again = pd.DataFrame({"id": graphs.ids, "content": content}).duplicated().to_numpy()
+    if pd.Series(graphs.ids[~again]).duplicated().sum() <= 0.5 * again.sum():
+        kept &= ~again
+
+    # Measurements that could not have come out the same twice.
+    unlikely = _surprise(graphs[first]) > 2 * math.log(len(graphs)) + 3
+    if unlikely.sum() >= ENOUGH:
+        kept &= first | ~np.isin(content, content[first][unlikely])
+
+    # A whole set, or much of it, given several times over.
+    while (times := _times_over(np.unique(content[kept], return_counts=True)[1])) > 1:
+        kept[kept] = copy_numbers(content[kept]) % times == 0
+    return kept
+
+
+def _surprise(graphs: Graphs) -> NDArray[np.float64]:
+    """Return [G] -log of the chance of each distinct graph's numbers, were each drawn from those of its label."""
+    nodes, edges = (row_hashes(table.select_dtypes("category")) for table in (graphs.nodes, graphs.edges))
+    source, target = graphs.edge_ends
+    links = edges + hash_array(nodes[source]) + hash_array(nodes[target] + np.uint64(bool(graphs.directed)))
+    total = np.zeros(len(graphs))
+    for table, kinds, counts in ((graphs.nodes, nodes, graphs.node_counts), (graphs.edges, links, graphs.edge_counts)):
+        for name in table.select_dtypes("number"):
+            if name != WEIGHT or graphs.steps is None:  # a session's weights count its events, and measure nothing
+                chances = _alike(hash_array(kinds) + hash_array(table[name].to_numpy())) / _alike(kinds)
+                total -= np.bincount(np.repeat(np.arange(len(graphs)), counts), np.log(chances), len(graphs))
+    return total
+
+
+def _alike(keys: Keys) -> NDArray[np.int64]:
+    codes = pd.factorize(keys)[0]
+    return np.bincount(codes)[codes]
+
+
+def _times_over(counts: NDArray[np.int64]) -> int:
+    """Return how many times the data seems to have been given, from how often each distinct graph occurs.
+
+    Let n(m) graphs occur m times. Independent draws, from any source, have n(m)² ≤ n(m-1) n(m+1) (m + 1) / m.
+    Copying leaves a peak at m that is far above this.
+    """
+    n = np.bincount(counts, minlength=counts.max() + 2).astype(float)
+    m = np.arange(2, len(n) - 1)
+    bound = np.sqrt((n[m - 1] + 1) * (n[m + 1] + 1) * (m + 1) / m)
+    peaks = m[(n[m] > bound + 4 * np.sqrt(n[m])) & (len(counts) >= ENOUGH)]
+    return int(peaks[0]) if len(peaks) else 1
