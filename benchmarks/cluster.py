@@ -65,7 +65,9 @@ def main() -> int:
         dask.config.set({f"distributed.nanny.pre-spawn-environ.{lib}_NUM_THREADS": threads for lib in ("OMP", "MKL")})
         with LocalCluster(n_workers=args.workers, threads_per_worker=1, **options) as cluster:
             settings = (f"--set=cluster.address={cluster.scheduler_address}", "--set=cluster.min_megabytes=0")
-            cluster.get_client().run(exec, "import lgkde_flows.cluster")  # a standing cluster has done its imports
+            cluster.get_client().run(
+                exec, "import lgkde_flows.scoring.cluster"
+            )  # a standing cluster has done its imports
             passes["cluster"] = [timed_pass(remote, drop, *settings) for drop in (small, large)]
         first, second = (read_scores(next(root.glob("data/scores/large*.csv"))) for root in (local, remote))
 

@@ -20,8 +20,8 @@ import pandas as pd
 import psutil
 
 from lgkde.scores import read_scores
-from lgkde_flows import servers
 from lgkde_flows.example import write_traces
+from lgkde_flows.service import local_servers
 from lgkde_flows.workspace import Workspace
 
 COMMAND = Path(sys.executable).with_name("lgkde")
@@ -117,7 +117,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Workspace.create(Path(folder)))
         root = soak.workspace.root
-        servers.configure(soak.workspace)
+        local_servers.configure(soak.workspace)
         write_traces(soak.workspace.data / "train/normal.csv", 500, seed=0)
         subprocess.run([COMMAND, "run"], cwd=root, check=True, capture_output=True)
         idle_before = idle_seconds(root)

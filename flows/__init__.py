@@ -1,7 +1,7 @@
-"""Prefect flows, and all that talks to DVC, Great Expectations and MLflow.
+"""The pipeline: Prefect flows, and all that talks to DVC, Great Expectations and MLflow.
 
-`jobs` is the way in. Those tools and torch take seconds to import, so the modules behind the everyday commands
-(`workspace`, `ledger`, `inbox`, `jobs`, `status`) import them only where there is work for them.
+Start with the flows, in `train`, `score` and `backfill`. Those tools and torch take seconds to import, so the modules
+behind the everyday commands import them only where there is work for them.
 """
 
 import os

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from lgkde.cli import detector, explain, reading, workspace
+from lgkde.cli.arguments import WRONG_PATH
 from lgkde.errors import InputError
 
-_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 _WRONG_PATH_CODES = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP)
 
 
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 2)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else error
-        return _fail(message, 2 if isinstance(error, _WRONG_PATH) or error.errno in _WRONG_PATH_CODES else 1)
+        return _fail(message, 2 if isinstance(error, WRONG_PATH) or error.errno in _WRONG_PATH_CODES else 1)
     except KeyboardInterrupt:
         return _fail("interrupted", 1)
 

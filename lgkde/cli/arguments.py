@@ -1,6 +1,8 @@
 """Arguments that several commands share."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +10,8 @@ from lgkde.errors import InputError, import_extra
 
 if TYPE_CHECKING:
     from lgkde.detector import LGKDE
+
+WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def add_workspace(parser: argparse.ArgumentParser) -> None:
@@ -48,11 +52,24 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add_workspace(parser)
 
 
+@contextmanager
+def needs_pipeline() -> Iterator[None]:
+    """Name the command that installs the `pipeline` extra, if the block imports a tool that is absent."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        import_extra(error.name or "", "pipeline")
+        raise
+
+
 def load_model(args: argparse.Namespace) -> "LGKDE":
     """Load MODEL from its file, or from the workspace's registry."""
     from lgkde.detector import LGKDE
 
     path = Path(args.model)
     if not path.is_file() and (args.model == "champion" or args.model.isdecimal()):
-        path = import_extra("lgkde_flows.registry", "pipeline").model_file(args.workspace, args.model)
+        with needs_pipeline():
+            from lgkde_flows.tools.registry import model_file
+
+            path = model_file(args.workspace, args.model)
     return LGKDE.load(path, device=args.device)

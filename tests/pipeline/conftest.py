@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from lgkde.cli import main
-from lgkde_flows import servers
+from lgkde_flows.service import local_servers
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import edit_params, write_graphs
 
@@ -26,14 +26,14 @@ atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
     """A team's Prefect server, as this process and its children see it."""
-    port = servers.free_port()
-    url = f"http://{servers.HOST}:{port}/api"
-    server = servers.start_prefect(Workspace.create(tmp_path_factory.mktemp("prefect")), port, temporary=True)
+    port = local_servers.free_port()
+    url = f"http://{local_servers.HOST}:{port}/api"
+    server = local_servers.start_prefect(Workspace.create(tmp_path_factory.mktemp("prefect")), port, temporary=True)
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    servers.wait_until_healthy(server, f"{url}/health")
+    local_servers.wait_until_healthy(server, f"{url}/health")
     with temporary_settings({PREFECT_API_URL: url}), pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)
         yield url
@@ -91,9 +91,9 @@ def webhook(root):
         def log_message(self, *_):
             pass
 
-    with HTTPServer((servers.HOST, 0), Handler) as server:
+    with HTTPServer((local_servers.HOST, 0), Handler) as server:
         server.events, server.status = [], 200
-        edit_params(root, webhook={"url": f"http://{servers.HOST}:{server.server_port}/secret-token"})
+        edit_params(root, webhook={"url": f"http://{local_servers.HOST}:{server.server_port}/secret-token"})
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
         server.shutdown()

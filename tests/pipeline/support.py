@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from lgkde.scores import read_scores
-from lgkde_flows import registry
+from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 
 COMMAND = Path(sys.executable).with_name("lgkde")

@@ -52,7 +52,7 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_pass_s_results(root, lgkde,
         assert len(list(root.glob("data/scores/small*.html"))) == 2
 
         def models_loaded():
-            from lgkde_flows.scoring import load_model
+            from lgkde_flows.scoring.shards import load_model
 
             return load_model.cache_info().misses
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lgkde import LGKDE
 from lgkde.scores import read_scores
-from lgkde_flows import registry
+from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import COMMAND, finish, names_in, record, register_twin, score_files, start, write_graphs
 

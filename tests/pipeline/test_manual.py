@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from lgkde_flows.params import read_params, resolve
+from lgkde_flows.workspace.params import read_params, resolve
 from tests.pipeline.support import COMMAND, record, write_graphs
 
 PAGE = (Path(__file__).parents[2] / "docs/operation.md").read_text()

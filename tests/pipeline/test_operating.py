@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from lgkde_flows import registry
+from lgkde_flows.tools import registry
 from tests.pipeline.support import (
     finish,
     names_in,
@@ -30,7 +30,7 @@ module.{function} = die
 
 # Holds a pass in the middle of its first drop, until the test deletes the file `paused`.
 PAUSE = """
-import pathlib, time, lgkde_flows.versioning as module
+import pathlib, time, lgkde_flows.tools.dvc as module
 def pause(*args, original=module.version_drop):
     module.version_drop = original
     (paused := pathlib.Path("paused")).touch()
@@ -45,9 +45,9 @@ def test_a_scorer_killed_at_each_step_is_finished_unaided(root, lgkde):
     ids = [graph for name in "abc" for graph in write_graphs(root / f"data/drops/{name}.csv", 30)]
     sent = {path.name: path.read_bytes() for path in (root / "data/drops").iterdir()}
     visible = []
-    for module, function in (("summary", "write_scores"), ("results", "commit"), ("results", "publish")):
+    for module, function in (("record", "write_scores"), ("publishing", "commit"), ("publishing", "publish")):
         killed = finish(
-            start(root, "drops", before=DIE_AFTER.format(module=f"lgkde_flows.{module}", function=function))
+            start(root, "drops", before=DIE_AFTER.format(module=f"lgkde_flows.scoring.{module}", function=function))
         )
         assert killed.returncode == -signal.SIGKILL, killed.stderr
         visible.append(len(score_files(root)))
@@ -156,7 +156,7 @@ def test_a_full_disk_leaves_no_result_and_the_next_pass_recovers(root, lgkde, st
     assert scored_ids(root) == sorted(ids)
 
 
-def test_a_passing_fault_while_publishing_is_retried(root, lgkde, monkeypatch):
+def test_a_transient_error_while_publishing_is_retried(root, lgkde, monkeypatch):
     ids, copy = write_graphs(root / "data/drops/a.csv", 30), shutil.copyfile
 
     def fail_once(source, target, **options):
@@ -172,20 +172,20 @@ def test_a_passing_fault_while_publishing_is_retried(root, lgkde, monkeypatch):
 
 
 def test_a_drop_that_keeps_killing_the_scorer_is_set_aside(root, lgkde, monkeypatch):
-    from lgkde_flows import drop_flow
+    from lgkde_flows.scoring import new_drops
 
-    monkeypatch.setattr(drop_flow, "MOST_FAILURES", 1)
+    monkeypatch.setattr(new_drops, "MOST_FAILURES", 1)
     write_graphs(root / "data/drops/poison.csv", 5)
-    finish(start(root, "drops", before=DIE_AFTER.format(module="lgkde_flows.versioning", function="version_drop")))
+    finish(start(root, "drops", before=DIE_AFTER.format(module="lgkde_flows.tools.dvc", function="version_drop")))
     ids = write_graphs(root / "data/drops/good.csv", 5)
     assert "the scorer died" in lgkde("drops", status=2).stderr
     assert scored_ids(root) == sorted(ids)
 
 
 def test_a_live_dvc_lock_gives_a_bounded_wait_and_a_dead_one_none(root, lgkde, monkeypatch):
-    from lgkde_flows import versioning
+    from lgkde_flows.tools import dvc
 
-    monkeypatch.setattr(versioning, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(dvc, "LOCK_WAIT_SECONDS", 0)
     hold = "import pathlib, time; from dvc.repo import Repo; repo = Repo(); repo.lock.lock()"
     holder = start(root, before=f"{hold}; pathlib.Path('held').touch(); time.sleep(300)")
     try:

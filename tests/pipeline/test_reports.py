@@ -1,7 +1,7 @@
 """The reports of drops and training runs, and flags by false discovery rate."""
 
 from lgkde.scores import read_scores
-from lgkde_flows import registry
+from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import drawn, edit_params, names_in, record, score_files, write_graphs
 

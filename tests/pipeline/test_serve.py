@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from lgkde_flows import registry
+from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import edit_params, finish, record, score_files, scored_ids, start, wait_for, write_graphs
 
@@ -33,7 +33,7 @@ def gone(process):
 def test_serve_scores_on_schedule_replaces_a_dead_scorer_and_stops_cleanly(root, lgkde, alone, monkeypatch):
     from prefect.client.base import PrefectHttpxSyncClient
 
-    from lgkde_flows import tracking
+    from lgkde_flows.tools import tracking
 
     edit_params(root, drops={"schedule": 2}, retrain={"schedule": "0 0 29 2 *"})
     workspace, server = Workspace(root), start(root, "serve", env=alone, stderr=None)

@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 from lgkde import LGKDE, InputError, read_graphs
 from lgkde.stats.calibration import Calibration
 from lgkde.stats.drift import DriftCheck
-from lgkde_flows import gate, roles
-from lgkde_flows.params import Gate
+from lgkde_flows.training import gate, roles
+from lgkde_flows.workspace.params import Gate
 from tests.pipeline.support import ring_edges
 
 

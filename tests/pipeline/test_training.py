@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 
 from lgkde import LGKDE
-from lgkde_flows import registry
+from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import (
     COMMAND,
@@ -49,9 +49,8 @@ def test_reading_the_store_directly_agrees_with_mlflow_s_client(root, monkeypatc
     for _ in range(3):
         register_twin(root)
     registry.client(workspace).delete_model_version("lgkde", "3")
-    direct = registry.versions(workspace)
+    direct = registry.versions_quickly(workspace)
     monkeypatch.setattr(registry, "PAGE", 2)
-    monkeypatch.setenv("MLFLOW_REGISTRY_URI", registry.own_store(workspace))
     assert registry.versions(workspace) == direct and (sorted(direct[0]), direct[1]) == ([1, 2, 4], 1)
 
 

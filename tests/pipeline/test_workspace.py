@@ -9,8 +9,8 @@ import pytest
 from lgkde import InputError, read_graphs
 from lgkde.cli import main
 from lgkde.data.schema import Schema
-from lgkde_flows.params import read_params, resolve
-from lgkde_flows.workspace import TEMPLATES, Workspace
+from lgkde_flows.workspace.layout import TEMPLATES, Workspace
+from lgkde_flows.workspace.params import read_params, resolve
 from tests.pipeline.support import edit_params, write_graphs
 
 
@@ -67,7 +67,7 @@ def test_a_workspace_of_a_later_format_is_refused(tmp_path):
 
 
 def test_expectations_keep_unusual_apart_from_malformed():
-    from lgkde_flows.expectations import Validator
+    from lgkde_flows.tools.expectations import Validator
 
     def graphs(*rows):
         return read_graphs(

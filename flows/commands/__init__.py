@@ -1,0 +1,1 @@
+"""What the workspace's commands do and print. `lgkde.cli.workspace` parses their arguments."""

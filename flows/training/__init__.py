@@ -1,0 +1,1 @@
+"""What the training flow's tasks do: DVC's stages, each graph's role, and the gate."""

@@ -1,0 +1,140 @@
+"""The stages of dvc.yaml. Each reads files under a workspace's root and writes others, with no other effect."""
+
+import hashlib
+import logging
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import lgkde
+from lgkde.errors import InputError
+from lgkde.whole_files import whole_file
+
+from ..workspace import Workspace
+from ..workspace.files import read_json, write_json
+from ..workspace.layout import STAGE_PROBLEM
+
+if TYPE_CHECKING:
+    from lgkde.data.graphs import Graphs
+
+log = logging.getLogger("lgkde")
+
+
+def code_version() -> dict[str, str]:
+    """Identify the code that a model depends on: the library, these stages, and the numerical libraries."""
+    library, here = Path(lgkde.__file__).parent, Path(__file__).parent
+    uses = {library / name for name in ("cli", "explain", "report", "stats/drift.py", "drops.py", "stats/fdr.py")}
+    sources = [path for path in sorted(library.rglob("*.py")) if uses.isdisjoint([path, *path.parents])]
+    sources += [here / name for name in ("../tools/expectations.py", "roles.py", "stages.py", "data.py")]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    return {"source": digest} | {name: version(name) for name in ("lgkde", "torch", "numpy", "pandas")}
+
+
+def settings(workspace: Workspace) -> None:
+    """Write the resolved settings. γ_TH has its own file, so that changing it need not train again."""
+    params, detector = workspace.params, workspace.params.detector.to_dict()
+    write_json(workspace.stages / "threshold.json", {"gamma_th": detector.pop("gamma_th")})
+    data = params.model_dump(mode="json", include={"normal_labels", "all_normal", "read"})
+    write_json(workspace.stages / "inputs.json", {"data": data, "detector": detector, "code": code_version()})
+
+
+def validate(workspace: Workspace) -> None:
+    """Check the training data, learn what to expect of drops, and give each normal graph its role."""
+    from lgkde.data.schema import Schema
+
+    from ..tools.expectations import MALFORMED, Validator, describe
+    from .data import normal_graphs
+    from .roles import assign_roles
+
+    inputs = _inputs(workspace)
+    graphs = normal_graphs(workspace.data / "train", inputs["data"])
+    schema = Schema.infer(graphs)
+    conformed, validator = schema.conform(graphs), Validator(schema)
+    findings = validator.check(conformed)
+    broken = "; ".join(describe(finding) for finding in findings if finding["kind"] == MALFORMED)
+    share, allowed = 1 - conformed.sound.mean(), inputs["detector"]["max_rejected_share"]
+    if share > allowed:
+        raise InputError(
+            f"the training data fails validation: {broken}. "
+            f"That is {share:.1%} of the graphs, and max_rejected_share allows {allowed:.1%}"
+        )
+    if broken:
+        log.warning("Training leaves out malformed graphs: %s", broken)
+
+    roles = assign_roles(conformed[conformed.sound], _gamma_th(workspace))
+    roles["position"] = conformed.sound.nonzero()[0]
+    with whole_file(workspace.stages / "roles.parquet") as partial:
+        roles.to_parquet(partial)
+    counts = {"graphs": len(graphs), "rejected": len(graphs) - len(roles)} | roles["role"].value_counts().to_dict()
+    write_json(workspace.stages / "validation.json", {"counts": counts, "findings": findings})
+    rules = {name: suite.to_json_dict() for name, suite in validator.suites.items()}
+    write_json(workspace.stages / "expectations.json", rules)
+
+
+def train(workspace: Workspace) -> None:
+    """Learn from the graphs whose role is to fit, and from the anomalies and false alarms that the user confirmed."""
+    import pandas as pd
+
+    from lgkde.data.schema import Schema
+    from lgkde.detector import LGKDE
+
+    from .data import confirmed_anomalies, confirmed_graphs
+    from .roles import FIT, graph_keys
+
+    inputs = _inputs(workspace)
+    fitting = _graphs_for(workspace, FIT)
+    schema = Schema.infer(fitting)
+    anomalies, _ = confirmed_anomalies(workspace.data / "anomalies", schema)
+    false_alarms = confirmed_graphs(workspace.data / "false_alarms", schema)
+    detector = LGKDE(**inputs["detector"], gamma_th=_gamma_th(workspace))
+    detector.learn(fitting, anomalies=anomalies, false_alarms=false_alarms).save(workspace.stages / "learned.lgkde")
+    keys = [key for graphs in (anomalies, false_alarms) if graphs for key in graph_keys(graphs)]
+    with whole_file(workspace.stages / "confirmed.parquet") as partial:
+        pd.DataFrame({"key": keys}, dtype="uint64").to_parquet(partial)
+
+
+def calibrate(workspace: Workspace) -> None:
+    """Set the threshold on normal graphs that took no part in learning."""
+    from lgkde.detector import LGKDE
+
+    from .roles import CALIBRATE
+
+    detector = LGKDE.load(workspace.stages / "learned.lgkde", device=_inputs(workspace)["detector"]["device"])
+    detector.set_params(gamma_th=_gamma_th(workspace))
+    detector.calibrate(_graphs_for(workspace, CALIBRATE)).save(workspace.stages / "model.lgkde")
+    log.info("%s", detector.summary())
+
+
+STAGES = {stage.__name__: stage for stage in (settings, validate, train, calibrate)}
+
+
+def run_stage(workspace: Workspace, name: str) -> int:
+    """Run a stage for DVC, and return the exit status. A flow that started DVC is handed the user's mistakes."""
+    try:
+        with workspace.lock("stage", wait_seconds=3600):  # a stage outlives a command that was killed
+            STAGES[name](workspace)
+    except InputError as error:
+        if STAGE_PROBLEM not in os.environ:
+            raise
+        Path(os.environ[STAGE_PROBLEM]).write_text(str(error), errors="replace")
+        return 2
+    return 0
+
+
+def _inputs(workspace: Workspace) -> dict[str, Any]:
+    return read_json(workspace.stages / "inputs.json")
+
+
+def _gamma_th(workspace: Workspace) -> float:
+    return read_json(workspace.stages / "threshold.json")["gamma_th"]
+
+
+def _graphs_for(workspace: Workspace, role: str) -> "Graphs":
+    import pandas as pd
+
+    from .data import normal_graphs
+
+    roles = pd.read_parquet(workspace.stages / "roles.parquet")
+    graphs = normal_graphs(workspace.data / "train", _inputs(workspace)["data"])
+    return graphs[roles["position"][roles["role"] == role].to_numpy()]

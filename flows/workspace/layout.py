@@ -1,0 +1,132 @@
+"""A workspace: its folders, settings and locks."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from lgkde.errors import InputError
+
+from ..errors import Busy
+from . import mlflow_db
+from .ledger import Ledger
+from .params import dotted, read_params, resolve, shapes_the_model
+
+TEMPLATES = Path(__file__).parent / "templates"
+TRAINING_FOLDERS = ("train", "anomalies", "false_alarms")  # under data/
+STAGE_PROBLEM = "LGKDE_STAGE_PROBLEM"  # the variable in which a flow names the file for a stage's complaint
+
+
+class Workspace:
+    """An open workspace.
+
+    Args:
+        overrides: settings under dotted keys, which win over params.yaml.
+        new_data: ignore the choices that were remembered for the present training data.
+    """
+
+    def __init__(self, root: Path, overrides: dict[str, Any] | None = None, new_data: bool = False) -> None:
+        self.root, self.overrides = root.resolve(), dotted(overrides or {})
+        if not _is_workspace(self.root):
+            raise InputError(f"{self.root} is not a workspace: make one with `lgkde init DIR`, or pass --workspace")
+        self.data, self.stages, self.state = self.root / "data", self.root / "stages", self.root / ".lgkde"
+        self.mlflow_db = self.root / "mlflow.db"
+        self.state.mkdir(exist_ok=True)
+        os.environ.setdefault("MPLCONFIGDIR", str(self.state / "matplotlib"))  # its font list, or else under ~
+        self.ledger = Ledger(self.state / "ledger.db")
+        for folder in (*TRAINING_FOLDERS, "drops", "scores"):
+            (self.data / folder).mkdir(parents=True, exist_ok=True)
+        written = read_params(self.root / "params.yaml")
+        remembered = {} if new_data else self.ledger.fact("choices", {})
+        # A remembered override lapses once its key is edited in params.yaml.
+        chosen = {key: choice["value"] for key, choice in remembered.items() if choice["over"] == written.get(key)}
+        chosen |= overrides or {}
+        self.choices = {
+            key: {"value": chosen[key], "over": written.get(key)} for key in filter(shapes_the_model, chosen)
+        }
+        self.params = resolve(written | chosen)
+        self._follow_move()
+        self._link_command()
+
+    @classmethod
+    def create(cls, root: Path) -> "Workspace":
+        """Make a workspace in a folder, overwriting nothing."""
+        if not _is_workspace(root):
+            for name in ("params.yaml", "dvc.yaml"):
+                if (root / name).exists():
+                    raise InputError(f"{root / name} belongs to another project: choose another folder")
+        homes = {"dvc-config": ".dvc/config", "dvcignore": ".dvcignore", "gitignore": ".gitignore"}
+        for template in ("dvc-config", "dvcignore", "gitignore", "params.yaml", "dvc.yaml"):
+            target = root / homes.get(template, template)
+            if not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(TEMPLATES / template, target)
+        return cls(root)
+
+    def remember_choices(self) -> None:
+        """Keep the overrides that shape the model, so that retraining and `dvc repro` build the same one."""
+        self.ledger.set_fact("choices", self.choices)
+
+    @contextmanager
+    def lock(self, job: str, wait_seconds: float = 0) -> Iterator[None]:
+        """Keep other processes out of a job. The system frees the lock when its holder dies.
+
+        A thread may take a lock that it already holds.
+        """
+        lock = self._lock(job)
+        try:
+            lock.acquire(timeout=wait_seconds)
+        except Timeout:
+            raise Busy(f"another process is running this workspace's {job} job") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def holds_lock(self, job: str) -> bool:
+        return self._lock(job).is_locked
+
+    def staging(self, job: str) -> Path:
+        """Return the folder of a job's unpublished work, which belongs to the holder of the job's lock."""
+        folder = self.state / "staging" / job
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def serving(self) -> dict[str, Any]:
+        """Return the addresses and processes of `lgkde serve`: nothing, unless it is running."""
+        try:
+            with self.lock("serve"):
+                return {}
+        except Busy:
+            return self.ledger.fact("serve", {})
+
+    def _lock(self, job: str) -> BaseFileLock:
+        return FileLock(self.state / f"{job}.lock", is_singleton=True)
+
+    def _follow_move(self) -> None:
+        """Point MLflow's stored paths here, if the workspace was moved or restored from a backup."""
+        old, new = self.ledger.fact("root"), self.root.as_uri()
+        if old == new:
+            return
+        if old and self.mlflow_db.exists():
+            mlflow_db.move_artifacts(self.mlflow_db, f"{old}/mlruns/", f"{new}/mlruns/")
+        self.ledger.set_fact("root", new)
+
+    def _link_command(self) -> None:
+        """Let dvc.yaml's stages find this installation's `lgkde` command."""
+        link, command = self.state / "bin" / "lgkde", Path(sysconfig.get_path("scripts"), "lgkde")
+        if os.path.realpath(link) != os.path.realpath(command):
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            with suppress(FileExistsError):  # another command has just made it
+                link.symlink_to(command)
+
+
+def _is_workspace(root: Path) -> bool:
+    stages = root / "dvc.yaml"
+    return (root / "params.yaml").is_file() and stages.is_file() and b"lgkde stage" in stages.read_bytes()

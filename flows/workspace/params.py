@@ -1,0 +1,136 @@
+"""params.yaml: the pipeline's settings, each with its default and range. Other top-level keys are the detector's."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+
+from lgkde.data.options import checked
+from lgkde.errors import InputError
+from lgkde.settings import Settings
+
+Schedule = Annotated[float, Field(ge=1)] | str | None  # seconds between runs, a cron line in UTC, or never
+Port = Annotated[int, Field(ge=0, le=65535)]
+Event = Literal["flags", "anomalies", "drift", "rejections", "gate", "failure"]
+Labels = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Drops(Section):
+    schedule: Schedule = 60.0
+    settle_seconds: float = Field(default=5, ge=0)
+    folder_grace_seconds: float = Field(default=600, ge=0)
+    fdr: float | None = Field(default=None, gt=0, lt=1)
+    retention_days: float = Field(default=90, ge=0)
+
+
+class Retrain(Section):
+    schedule: Schedule = "0 3 * * *"
+
+
+class Gate(Section):
+    min_graphs: int = Field(default=20, ge=2)
+    alpha: float = Field(default=0.05, gt=0, lt=1)
+    auroc_margin: float = Field(default=0.02, ge=0, le=1)
+
+
+class Drift(Section):
+    min_graphs: int = Field(default=20, ge=2)
+    alpha: float = Field(default=0.01, gt=0, lt=1)
+    min_effect: float = Field(default=0.2, ge=0, le=1)
+
+
+class Webhook(Section):
+    url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    events: list[Event] = list(get_args(Event))
+
+
+class Registry(Section):
+    name: str = Field(default="lgkde", pattern=r"^[\w-]+$")
+
+
+class Serve(Section):
+    prefect_port: Port = 4200
+    mlflow_port: Port = 5000
+
+
+class Cluster(Section):
+    address: str | None = None
+    min_megabytes: float = Field(default=20, ge=0)
+
+
+class Params(Section):
+    model_config = ConfigDict(extra="allow")
+
+    normal_labels: Labels = []
+    all_normal: bool = False
+    read: dict[str, Any] = {}
+    drops: Drops = Drops()
+    retrain: Retrain = Retrain()
+    gate: Gate = Gate()
+    drift: Drift = Drift()
+    webhook: Webhook = Webhook()
+    registry: Registry = Registry()
+    serve: Serve = Serve()
+    cluster: Cluster = Cluster()
+
+    @property
+    def detector(self) -> Settings:
+        return Settings.resolve(**(self.model_extra or {}))
+
+
+def read_params(path: Path) -> dict[str, Any]:
+    """Return the file's values under dotted keys, as `--set` spells them."""
+    try:
+        with path.open("rb") as file:
+            values = yaml.safe_load(file) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold `key: value` lines")
+    return dotted({key: value for key, value in values.items() if value is not None})  # such as an emptied section
+
+
+def dotted(values: dict[str, Any]) -> dict[str, Any]:
+    """Spell out each section as dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, dict) and key in Params.model_fields:
+            flat |= {f"{key}.{inner}": inner_value for inner, inner_value in value.items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def resolve(values: dict[str, Any]) -> Params:
+    """Check values under dotted keys, and fill in the defaults."""
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        section, dot, inner = key.partition(".")
+        value = value.get_secret_value() if isinstance(value, SecretStr) else value
+        if not dot:
+            nested[key] = value
+        elif isinstance(nested.setdefault(section, {}), dict):
+            nested[section][inner] = value
+    try:
+        params = Params(**nested)
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, found['loc'][:2]))}: {found['msg'].lower()}" for found in error.errors()]
+        raise InputError(f"bad setting: {'; '.join(problems)}") from error
+    _ = params.detector, checked(params.read)  # both refuse unknown keys and bad values
+    return params
+
+
+def with_secrets_hidden(values: dict[str, Any]) -> dict[str, Any]:
+    """Return values that `resolve` takes alike, but in which Prefect cannot read or store the webhook's address."""
+    return {key: SecretStr(value) if key == "webhook.url" and value else value for key, value in values.items()}
+
+
+def shapes_the_model(key: str) -> bool:
+    """Whether a dotted key bears on training, and not just on operation."""
+    section = key.partition(".")[0]
+    return section in ("normal_labels", "all_normal", "read") or section not in Params.model_fields
