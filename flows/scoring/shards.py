@@ -11,7 +11,7 @@ from lgkde.drops import ScoredDrop
 from lgkde.errors import InputError
 from lgkde.readers import read_shards
 
-from ..tools.expectations import Finding, Validator, merge
+from ..tools.expectations import DropValidator, Finding, merge
 from ..workspace.files import read_json, write_json
 
 # A Dask worker has several threads, while Great Expectations keeps global state and torch uses every core itself.
@@ -38,7 +38,7 @@ def score_shards(work: Assignment, share: int = 0, shares: int = 1) -> None:
     """Score every `shares`-th shard, from `share` on. Run again after a crash, it skips those that are done."""
     with _one_at_a_time:
         detector = load_model(work.model, work.device)
-        schema, validator = detector.schema_, Validator(detector.schema_)
+        schema, validator = detector.schema_, DropValidator(detector.schema_)
         drop = ScoredDrop(detector, work.folder)
         for number, shard in islice(enumerate(read_shards(work.source, **schema.options)), share, None, shares):
             if not drop.path(number).exists():

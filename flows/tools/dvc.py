@@ -40,7 +40,9 @@ T = TypeVar("T")
 
 @contextmanager
 def _repo(workspace: Workspace) -> Iterator[Repo]:
-    with Repo(str(workspace.root), config={"core": {"site_cache_dir": str(workspace.root / ".dvc/tmp/site")}}) as repo:
+    """Open the repository without Git, so that no job depends on what the user has committed or ignored."""
+    core = {"no_scm": True, "site_cache_dir": str(workspace.root / ".dvc/tmp/site")}
+    with Repo(str(workspace.root), config={"core": core}) as repo:
         yield repo
 
 

@@ -53,10 +53,10 @@ def register(workspace: Workspace, data_hashes: dict[str, str]) -> Version:
         for epoch in detector.history_:
             losses = {key: value for key, value in epoch.items() if key != "epoch"}
             mlflow.log_metrics(losses, step=int(epoch["epoch"]))
-        calibration, counts = detector.calibration_, read_json(workspace.stages / "validation.json")["counts"]
-        low, high = calibration.interval
-        mlflow.log_metrics({"threshold": calibration.threshold, "false_alarms_low": low, "false_alarms_high": high})
-        mlflow.log_metrics({f"data/{key}": n for key, n in (counts | {"trimmed": len(detector.trimmed_)}).items()})
+        counts = read_json(workspace.stages / "validation.json")["counts"]
+        mlflow.log_metrics(
+            {f"data/{key}": n for key, n in counts.items()} | read_json(workspace.stages / "metrics.json")
+        )
         mlflow.log_dict(lineage, "lineage.json")
         for path in (workspace.root / "dvc.lock", *(workspace.stages / file for file in _STAGE_FILES.split())):
             mlflow.log_artifact(str(path))

@@ -5,16 +5,17 @@ from pathlib import Path
 from lgkde.errors import InputError
 
 from ..workspace import Workspace
+from ..workspace.options import keep_options
 
 
 def adopt(workspace: Workspace, data: str | None) -> None:
-    """Make `data` the training set if it is given, and keep the options that shape the model. Hold the lock `train`."""
+    """Make `data` the training set if it is given, and write the options to params.yaml. Hold the lock `train`."""
     if data:
         source = _locate(data)
         from ..tools.dvc import replace_training_data
 
         replace_training_data(workspace, source)
-    workspace.remember_choices()
+    keep_options(workspace.root / "params.yaml", workspace.ledger, workspace.overrides, new_data=bool(data))
 
 
 def _locate(data: str) -> Path:

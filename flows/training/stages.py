@@ -14,6 +14,7 @@ from lgkde.whole_files import whole_file
 from ..workspace import Workspace
 from ..workspace.files import read_json, write_json
 from ..workspace.layout import STAGE_PROBLEM
+from ..workspace.params import DATA_KEYS
 
 if TYPE_CHECKING:
     from lgkde.data.graphs import Graphs
@@ -26,7 +27,7 @@ def code_version() -> dict[str, str]:
     library, here = Path(lgkde.__file__).parent, Path(__file__).parent
     uses = {library / name for name in ("cli", "explain", "report", "stats/drift.py", "drops.py", "stats/fdr.py")}
     sources = [path for path in sorted(library.rglob("*.py")) if uses.isdisjoint([path, *path.parents])]
-    sources += [here / name for name in ("../tools/expectations.py", "roles.py", "stages.py", "data.py")]
+    sources += [here / name for name in ("../tools/expectations.py", "roles.py", "stages.py", "data.py", "metrics.py")]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     return {"source": digest} | {name: version(name) for name in ("lgkde", "torch", "numpy", "pandas")}
 
@@ -35,29 +36,28 @@ def settings(workspace: Workspace) -> None:
     """Write the resolved settings. γ_TH has its own file, so that changing it need not train again."""
     params, detector = workspace.params, workspace.params.detector.to_dict()
     write_json(workspace.stages / "threshold.json", {"gamma_th": detector.pop("gamma_th")})
-    data = params.model_dump(mode="json", include={"normal_labels", "all_normal", "read"})
+    data = params.model_dump(mode="json", include=DATA_KEYS)
     write_json(workspace.stages / "inputs.json", {"data": data, "detector": detector, "code": code_version()})
 
 
 def validate(workspace: Workspace) -> None:
-    """Check the training data, learn what to expect of drops, and give each normal graph its role."""
+    """Run the checkpoint on the training data, note what to expect of drops, and give each normal graph its role."""
     from lgkde.data.schema import Schema
 
-    from ..tools.expectations import MALFORMED, Validator, describe
+    from ..tools.expectations import MALFORMED, check_training_data, describe, drop_suites
     from .data import normal_graphs
     from .roles import assign_roles
 
     inputs = _inputs(workspace)
     graphs = normal_graphs(workspace.data / "train", inputs["data"])
     schema = Schema.infer(graphs)
-    conformed, validator = schema.conform(graphs), Validator(schema)
-    findings = validator.check(conformed)
-    broken = "; ".join(describe(finding) for finding in findings if finding["kind"] == MALFORMED)
-    share, allowed = 1 - conformed.sound.mean(), inputs["detector"]["max_rejected_share"]
-    if share > allowed:
+    conformed, allowed = schema.conform(graphs), inputs["detector"]["max_rejected_share"]
+    verdict = check_training_data(conformed, allowed)
+    broken = "; ".join(describe(finding) for finding in verdict.findings if finding["kind"] == MALFORMED)
+    if not verdict.passed:
         raise InputError(
             f"the training data fails validation: {broken}. "
-            f"That is {share:.1%} of the graphs, and max_rejected_share allows {allowed:.1%}"
+            f"That is {1 - conformed.sound.mean():.1%} of the graphs, and max_rejected_share allows {allowed:.1%}"
         )
     if broken:
         log.warning("Training leaves out malformed graphs: %s", broken)
@@ -67,9 +67,9 @@ def validate(workspace: Workspace) -> None:
     with whole_file(workspace.stages / "roles.parquet") as partial:
         roles.to_parquet(partial)
     counts = {"graphs": len(graphs), "rejected": len(graphs) - len(roles)} | roles["role"].value_counts().to_dict()
-    write_json(workspace.stages / "validation.json", {"counts": counts, "findings": findings})
-    rules = {name: suite.to_json_dict() for name, suite in validator.suites.items()}
-    write_json(workspace.stages / "expectations.json", rules)
+    write_json(workspace.stages / "validation.json", {"counts": counts, "findings": verdict.findings})
+    rules = {name: suite.to_json_dict() for name, suite in drop_suites(schema).items()}
+    write_json(workspace.stages / "expectations.json", {"training": verdict.suite} | rules)
 
 
 def train(workspace: Workspace) -> None:
@@ -98,11 +98,13 @@ def calibrate(workspace: Workspace) -> None:
     """Set the threshold on normal graphs that took no part in learning."""
     from lgkde.detector import LGKDE
 
+    from .metrics import model_metrics
     from .roles import CALIBRATE
 
     detector = LGKDE.load(workspace.stages / "learned.lgkde", device=_inputs(workspace)["detector"]["device"])
     detector.set_params(gamma_th=_gamma_th(workspace))
     detector.calibrate(_graphs_for(workspace, CALIBRATE)).save(workspace.stages / "model.lgkde")
+    write_json(workspace.stages / "metrics.json", model_metrics(detector))
     log.info("%s", detector.summary())
 
 

@@ -14,8 +14,10 @@ from lgkde.errors import InputError
 
 from ..errors import Busy
 from . import mlflow_db
-from .ledger import Ledger
-from .params import dotted, read_params, resolve, shapes_the_model
+from .git import follow_git
+from .ledger import FORMAT_VERSION, Ledger
+from .migrations import migrate
+from .params import dotted, read_params, resolve
 
 TEMPLATES = Path(__file__).parent / "templates"
 TRAINING_FOLDERS = ("train", "anomalies", "false_alarms")  # under data/
@@ -27,10 +29,9 @@ class Workspace:
 
     Args:
         overrides: settings under dotted keys, which win over params.yaml.
-        new_data: ignore the choices that were remembered for the present training data.
     """
 
-    def __init__(self, root: Path, overrides: dict[str, Any] | None = None, new_data: bool = False) -> None:
+    def __init__(self, root: Path, overrides: dict[str, Any] | None = None) -> None:
         self.root, self.overrides = root.resolve(), dotted(overrides or {})
         if not _is_workspace(self.root):
             raise InputError(f"{self.root} is not a workspace: make one with `lgkde init DIR`, or pass --workspace")
@@ -41,15 +42,11 @@ class Workspace:
         self.ledger = Ledger(self.state / "ledger.db")
         for folder in (*TRAINING_FOLDERS, "drops", "scores"):
             (self.data / folder).mkdir(parents=True, exist_ok=True)
-        written = read_params(self.root / "params.yaml")
-        remembered = {} if new_data else self.ledger.fact("choices", {})
-        # A remembered override lapses once its key is edited in params.yaml.
-        chosen = {key: choice["value"] for key, choice in remembered.items() if choice["over"] == written.get(key)}
-        chosen |= overrides or {}
-        self.choices = {
-            key: {"value": chosen[key], "over": written.get(key)} for key in filter(shapes_the_model, chosen)
-        }
-        self.params = resolve(written | chosen)
+        if self.ledger.format_version() < FORMAT_VERSION:
+            with self.lock("migration", wait_seconds=60):
+                migrate(self.root, self.ledger)
+        self.params = resolve(read_params(self.root / "params.yaml") | self.overrides)
+        follow_git(self.root)
         self._follow_move()
         self._link_command()
 
@@ -67,10 +64,6 @@ class Workspace:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(TEMPLATES / template, target)
         return cls(root)
-
-    def remember_choices(self) -> None:
-        """Keep the overrides that shape the model, so that retraining and `dvc repro` build the same one."""
-        self.ledger.set_fact("choices", self.choices)
 
     @contextmanager
     def lock(self, job: str, wait_seconds: float = 0) -> Iterator[None]:

@@ -11,12 +11,13 @@ from typing import Any
 
 from lgkde.errors import InputError
 
-FORMAT_VERSION = 1  # of the workspace as a whole: this file, the folders, and the records beside the scores
+FORMAT_VERSION = 2  # of the workspace as a whole: this file, the folders, dvc.yaml, and the records beside the scores
 RECENT_DROPS = 5  # how far back a repeated graph id is noticed
 
 DropRecord = dict[str, Any]  # what is known of one result; it is published as JSON beside the scores
 
-_TABLES = f"""
+# As format 1 has them; `migrations` goes on from there.
+_TABLES = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS drops (
     key TEXT PRIMARY KEY,       -- from the name and the content
@@ -44,7 +45,7 @@ CREATE TABLE IF NOT EXISTS outbox (
 );
 CREATE TABLE IF NOT EXISTS training_data (dvc_hash TEXT PRIMARY KEY, folder TEXT NOT NULL, added TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
 
@@ -84,7 +85,7 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db: sqlite3.Connection | None = None
-        ((version,),) = self._sql("PRAGMA user_version")
+        version = self.format_version()
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{path} belongs to a workspace of format {version}, and this release reads formats up to "
@@ -106,6 +107,12 @@ class Ledger:
                 yield db
             finally:
                 self._db = None
+
+    def format_version(self) -> int:
+        return self._sql("PRAGMA user_version")[0][0]
+
+    def set_format_version(self, version: int) -> None:
+        self._sql(f"PRAGMA user_version = {version:d}")
 
     # Drops
 
@@ -222,6 +229,9 @@ class Ledger:
 
     def set_fact(self, name: str, value: Any) -> None:
         self._sql("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value, default=str))
+
+    def forget_fact(self, name: str) -> None:
+        self._sql("DELETE FROM facts WHERE name = ?", name)
 
     def _drops(self, condition: str, *values: object) -> list[DropEntry]:
         columns = "key, name, sha256, ifnull(dvc_hash, ''), state, reason, failures, changed"

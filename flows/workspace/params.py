@@ -10,10 +10,14 @@ from lgkde.data.options import checked
 from lgkde.errors import InputError
 from lgkde.settings import Settings
 
+from .yaml_edit import set_values
+
 Schedule = Annotated[float, Field(ge=1)] | str | None  # seconds between runs, a cron line in UTC, or never
 Port = Annotated[int, Field(ge=0, le=65535)]
 Event = Literal["flags", "anomalies", "drift", "rejections", "gate", "failure"]
 Labels = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+DATA_KEYS = {"normal_labels", "all_normal", "read"}  # the settings that describe the training set
 
 
 class Section(BaseModel):
@@ -95,6 +99,12 @@ def read_params(path: Path) -> dict[str, Any]:
     return dotted({key: value for key, value in values.items() if value is not None})  # such as an emptied section
 
 
+def write_params(path: Path, values: dict[str, Any]) -> None:
+    """Change the values under dotted keys, keeping the rest of the file and its comments."""
+    top = yaml.safe_load(path.read_bytes()) or {}  # the user may have written a dotted key as it is
+    set_values(path, [([key] if key in top else key.split(".", 1), value) for key, value in values.items()])
+
+
 def dotted(values: dict[str, Any]) -> dict[str, Any]:
     """Spell out each section as dotted keys."""
     flat: dict[str, Any] = {}
@@ -132,5 +142,8 @@ def with_secrets_hidden(values: dict[str, Any]) -> dict[str, Any]:
 
 def shapes_the_model(key: str) -> bool:
     """Whether a dotted key bears on training, and not just on operation."""
-    section = key.partition(".")[0]
-    return section in ("normal_labels", "all_normal", "read") or section not in Params.model_fields
+    return describes_the_data(key) or key.partition(".")[0] not in Params.model_fields
+
+
+def describes_the_data(key: str) -> bool:
+    return key.partition(".")[0] in DATA_KEYS

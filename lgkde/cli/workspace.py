@@ -73,7 +73,7 @@ def example(args: argparse.Namespace) -> int:
 def run(args: argparse.Namespace) -> int:
     """The whole job: version, validate, train, calibrate, register, and score the waiting drops.
 
-    DATA replaces the training set, and DVC keeps the earlier one. The options given here are kept for retraining.
+    DATA replaces the training set, and DVC keeps the earlier one. Options that shape the model go to params.yaml.
     """
     from lgkde_flows.commands import jobs
 
@@ -190,7 +190,7 @@ def _open_for_training(args: argparse.Namespace) -> "Workspace":
     chosen = overrides(args) | {f"read.{name}": value for name, value in read_options(args).items()}
     if args.normal_label or args.all_normal:
         chosen |= {"normal_labels": args.normal_label, "all_normal": args.all_normal}
-    return Workspace(args.workspace, chosen, new_data=bool(args.data))
+    return Workspace(args.workspace, chosen)
 
 
 def _guarded(run: Callable[[argparse.Namespace], int | None], args: argparse.Namespace) -> int | None:

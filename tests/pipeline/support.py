@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import random
 import subprocess
 import sys
@@ -58,6 +59,14 @@ def start(root, *arguments, before="", **options):
     program = f"{before}\nimport sys; from lgkde.cli import main; sys.exit(main())"
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.Popen([sys.executable, "-c", program, *arguments], cwd=root, text=True, **streams)
+
+
+def dvc(root, *arguments):
+    """Run DVC as a user would who has not activated the environment, and return what it prints."""
+    env = os.environ | {"PATH": os.defpath}
+    done = subprocess.run([COMMAND.with_name("dvc"), *arguments], cwd=root, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def finish(process):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import subprocess
 
 import pandas as pd
 
@@ -11,7 +10,7 @@ from lgkde import LGKDE
 from lgkde.scores import read_scores
 from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
-from tests.pipeline.support import COMMAND, finish, names_in, record, register_twin, score_files, start, write_graphs
+from tests.pipeline.support import dvc, finish, names_in, record, register_twin, score_files, start, write_graphs
 
 
 def test_a_drop_gets_the_library_s_scores_and_a_record(root, lgkde, monkeypatch):
@@ -67,10 +66,7 @@ def test_a_damaged_model_is_not_blamed_on_the_drop(root, lgkde, status, webhook)
 
 
 def test_backfill_gc_and_a_dvc_remote(root, lgkde, tmp_path):
-    def dvc(*arguments):
-        subprocess.run([COMMAND.with_name("dvc"), *arguments], cwd=root, check=True, capture_output=True)
-
-    dvc("remote", "add", "--default", "team", str(tmp_path / "remote"))
+    dvc(root, "remote", "add", "--default", "team", str(tmp_path / "remote"))
     write_graphs(root / "data/drops/may/edges.csv", 20)
     write_graphs(root / "data/drops/june.csv", 20)
     shutil.copyfile(root / "data/train/normal.csv", root / "data/drops/same-as-training.csv")
@@ -80,7 +76,7 @@ def test_backfill_gc_and_a_dvc_remote(root, lgkde, tmp_path):
     (june,) = root.glob("data/archive/*/june.csv")
     content = june.read_bytes()
     june.unlink()
-    dvc("checkout", str(june.parent / ".drop.dvc"))
+    dvc(root, "checkout", str(june.parent / ".drop.dvc"))
     assert june.read_bytes() == content
 
     shutil.rmtree(next(root.glob("data/archive/*/may")))

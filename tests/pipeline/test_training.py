@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from lgkde import LGKDE
 from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import (
-    COMMAND,
+    dvc,
     edit_params,
     finish,
     register_twin,
@@ -56,15 +57,45 @@ def test_reading_the_store_directly_agrees_with_mlflow_s_client(root, monkeypatc
 
 def test_dvc_repro_skips_what_has_not_changed(root):
     def stages_run():
-        env = os.environ | {"PATH": os.defpath}  # the environment is not activated
-        done = subprocess.run([COMMAND.with_name("dvc"), "repro"], cwd=root, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return [line.split("'")[1] for line in done.stdout.splitlines() if line.startswith("Running stage")]
+        return [line.split("'")[1] for line in dvc(root, "repro").splitlines() if line.startswith("Running stage")]
 
     assert stages_run() == ["settings"]
     edit_params(root, gamma_th=0.1, drops={"schedule": 5})
     assert stages_run() == ["settings", "validate", "calibrate"]
     assert LGKDE.load(root / "stages/model.lgkde").calibration_.gamma_th == 0.1
+
+
+def test_dvc_shows_a_run_s_options_and_metrics_against_git(root, lgkde):
+    def git(*arguments):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
+        return subprocess.run(command, cwd=root, check=True, capture_output=True, text=True).stdout
+
+    def threshold(version):
+        return LGKDE.load(registry.model_file(root, version)).calibration_.threshold
+
+    shown = json.loads(dvc(root, "metrics", "show", "--json"))[""]["data"]["stages/metrics.json"]["data"]
+    assert shown["threshold"] == threshold("1")
+    write_graphs(root / "data/drops/today.csv", 5)
+    lgkde("drops")
+    git("init")
+    git("add", "--all")
+    git("commit", "--message", "First model")
+    tracked = git("ls-files").split()
+    assert "dvc.lock" in tracked and all(name.endswith(".dvc") for name in tracked if name.startswith("data/"))
+
+    lgkde("retrain", "--set", "gamma_th=0.1")
+    changed = json.loads(dvc(root, "params", "diff", "--json"))["params.yaml"]
+    assert {key: (found["old"], found["new"]) for key, found in changed.items()} == {"gamma_th": (0.05, 0.1)}
+    moved = json.loads(dvc(root, "metrics", "diff", "--json"))["stages/metrics.json"]["threshold"]
+    assert (moved["old"], moved["new"]) == (threshold("1"), threshold("2"))
+    (archived,) = root.glob("data/archive/*/today.csv")
+    archived.unlink()
+    dvc(root, "checkout")
+    assert archived.exists() and "Running stage 'train'" not in dvc(root, "repro")
+
+    shutil.rmtree(root / ".git")  # as in a backup that leaves it out
+    lgkde("status")
+    assert "threshold" in dvc(root, "metrics", "show") and "settings" in dvc(root, "status")
 
 
 def test_a_run_that_is_killed_in_a_stage_can_be_run_again(root, lgkde, status):
@@ -120,7 +151,7 @@ def test_a_good_challenger_learns_from_feedback_and_is_promoted_and_rolled_back(
     assert tested + learned == 20 and min(tested, learned) > 0 and any("planted" in check["name"] for check in checks)
 
     lgkde("rollback")
-    assert "Nothing to train" in lgkde("retrain").stdout  # the override is remembered, and the rollback stands
+    assert "Nothing to train" in lgkde("retrain").stdout  # the seed is in params.yaml, and the rollback stands
     assert status()["champion"] == 1
     assert "replaced no other" in lgkde("rollback", status=2).stderr
     assert "no version '9'" in lgkde("promote", 9, status=2).stderr

@@ -11,7 +11,7 @@ from lgkde.cli import main
 from lgkde.data.schema import Schema
 from lgkde_flows.workspace.layout import TEMPLATES, Workspace
 from lgkde_flows.workspace.params import read_params, resolve
-from tests.pipeline.support import edit_params, write_graphs
+from tests.pipeline.support import edit_params, finish, start, write_graphs
 
 
 def test_the_templates_hold_the_defaults_and_the_checkout_s_stages():
@@ -51,15 +51,6 @@ def test_mistakes_are_named(tmp_path, monkeypatch, capsys, arguments, message):
     assert (tmp_path / "data/drops/early.csv").exists()
 
 
-def test_a_remembered_override_yields_to_an_edit_and_to_new_data(tmp_path):
-    Workspace.create(tmp_path)
-    Workspace(tmp_path, {"gamma_th": 0.1, "seed": 4, "drops.settle_seconds": 0}).remember_choices()
-    edit_params(tmp_path, gamma_th=0.2)
-    params = Workspace(tmp_path).params
-    assert (params.detector.gamma_th, params.detector.seed, params.drops.settle_seconds) == (0.2, 4, 5)
-    assert Workspace(tmp_path, new_data=True).params.detector.seed == 0
-
-
 def test_a_workspace_of_a_later_format_is_refused(tmp_path):
     sqlite3.connect(Workspace.create(tmp_path).ledger.path).execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(InputError, match="format 99"):
@@ -67,7 +58,7 @@ def test_a_workspace_of_a_later_format_is_refused(tmp_path):
 
 
 def test_expectations_keep_unusual_apart_from_malformed():
-    from lgkde_flows.tools.expectations import Validator
+    from lgkde_flows.tools.expectations import DropValidator
 
     def graphs(*rows):
         return read_graphs(
@@ -78,10 +69,33 @@ def test_expectations_keep_unusual_apart_from_malformed():
     schema = Schema.infer(graphs(*usual))
     odd = [("new", "web", "mail", 2), ("slow", "web", "db", 90), ("nan", "web", "other", float("nan"))]
     conformed = schema.conform(graphs(usual[0], *odd))
-    findings = [(found["kind"], found["graphs"], found["values"]) for found in Validator(schema).check(conformed)]
+    findings = [(found["kind"], found["graphs"], found["values"]) for found in DropValidator(schema).check(conformed)]
     assert findings == [
         ("malformed", ["nan"], [conformed.reasons[3]]),
         ("unusual", ["new"], ["mail"]),
         ("unusual", ["slow"], ["90"]),
     ]
     assert conformed.sound.tolist() == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("torn", "allowed", "passed"), [(0, 0, True), (7, 0.07, True), (8, 0.075, False), (1, 0, False)]
+)
+def test_the_checkpoint_stops_training_only_beyond_the_allowed_share(torn, allowed, passed):
+    from lgkde_flows.tools.expectations import check_training_data
+
+    rows = [(f"g{n}", "a", None if n < torn else "b") for n in range(100)]
+    graphs = read_graphs(pd.DataFrame(rows, columns=["graph_id", "source", "target"]))
+    graphs.ids[-1] = graphs.ids[-2]  # worth a warning, and no more
+    verdict = check_training_data(Schema.infer(graphs).conform(graphs), allowed)
+    found = {finding["rule"]: finding["rows"] for finding in verdict.findings}
+    assert verdict.passed == passed
+    assert found == {"graph ids are distinct": 2} | ({"each graph is well formed": torn} if torn else {})
+    assert len(verdict.suite["expectations"]) == 2  # no rule beyond the two that this test has seen fail
+
+
+def test_a_missing_pipeline_extra_is_named_and_spares_the_other_commands(tmp_path):
+    absent = "import sys; sys.modules.update(dict.fromkeys('filelock pydantic prefect mlflow dvc httpx torch'.split()))"
+    assert "deploy" in finish(start(tmp_path, "--help", before=absent)).stdout
+    refused = finish(start(tmp_path, "status", before=absent))
+    assert refused.returncode == 2 and "needs the 'pipeline' extra" in refused.stderr

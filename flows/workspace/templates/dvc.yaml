@@ -26,3 +26,4 @@ stages:
     cmd: ${stage} calibrate
     deps: [data/train, stages/inputs.json, stages/threshold.json, stages/roles.parquet, stages/learned.lgkde]
     outs: [stages/model.lgkde]
+    metrics: [stages/metrics.json]

@@ -1,11 +1,13 @@
-# The workspace's settings, at their defaults. `--set KEY=VALUE` overrides one, such as drops.settle_seconds=0.
+# The workspace's settings. `--set KEY=VALUE` overrides one for a command, such as drops.settle_seconds=0.
+# `lgkde run` and `lgkde retrain` write here the options that shape the model.
 
-# The detector. Any of its other settings, such as preset or epochs, goes here too.
+# The detector. Its other settings, such as preset or epochs, may go anywhere at the top level.
 gamma_th: 0.05               # the share of normal graphs that may be flagged
 seed: 0
 
 # The training data
 normal_labels: []            # the normal classes, where the data has several
+all_normal: false            # true trains on every graph, whatever its class
 read: {}                     # reading options, such as the names of columns
 
 drops:

@@ -1,0 +1,74 @@
+"""Bring a workspace of an earlier format up to date. No other module asks which format a workspace has.
+
+Each migration can be run again after a crash. A new ledger starts at format 1 and goes through them all, so the files
+of a workspace that was cloned from Git without its ledger are brought up to date too.
+"""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from lgkde.errors import InputError
+from lgkde.whole_files import whole_file
+
+from .ledger import Ledger
+from .options import REPLACED
+from .params import describes_the_data, dotted, read_params, write_params
+from .yaml_edit import set_values
+
+
+def migrate(root: Path, ledger: Ledger) -> None:
+    for version, migration in enumerate([_to_format_2], start=2):
+        if ledger.format_version() < version:
+            migration(root, ledger)
+            ledger.set_format_version(version)
+
+
+def _to_format_2(root: Path, ledger: Ledger) -> None:
+    _declare_metrics(root / "dvc.yaml")
+    _let_git_see_dvc_files(root / ".gitignore")
+    _move_choices_to_params(root / "params.yaml", ledger)
+
+
+def _move_choices_to_params(path: Path, ledger: Ledger) -> None:
+    """Format 1 kept the options of `run` in the ledger. Each won over params.yaml until its key was edited there."""
+    written, choices = read_params(path), ledger.fact("choices", {})
+    standing = {
+        key: note["value"] for key, note in choices.items() if written.get(key) in (note["over"], note["value"])
+    }
+    if not (values := dotted(standing)):
+        ledger.forget_fact("choices")
+        return
+    write_params(path, values)
+    notes = {key: choices.get(key, {"value": values[key], "over": None}) for key in filter(describes_the_data, values)}
+    with ledger.transaction():
+        ledger.set_fact(REPLACED, notes)
+        ledger.forget_fact("choices")
+
+
+def _declare_metrics(path: Path) -> None:
+    if b"stages/metrics.json" in (content := path.read_bytes()):
+        return
+    try:
+        stages = yaml.safe_load(content).get("stages", {})
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if "calibrate" in stages:
+        metrics = [*stages["calibrate"].get("metrics", []), "stages/metrics.json"]
+        set_values(path, [(["stages", "calibrate", "metrics"], metrics)])
+
+
+def _let_git_see_dvc_files(path: Path) -> None:
+    """In a Git repository, DVC refuses to read a dvc.lock or a .dvc file that Git ignores."""
+    if not path.is_file():
+        return
+    old = path.read_bytes()
+    new = re.sub(rb"(?m)^(/data/\*\.dvc|/dvc\.lock)\r?\n", b"", old)
+    if b".drop.dvc" not in new:
+        # With * in place of ?*, DVC would take each archived folder itself to be ignored.
+        pointers = b"!/data/archive/*/\n/data/archive/*/?*\n!/data/archive/*/.drop.dvc\n"
+        new = re.sub(rb"(?m)^/data/\*/\*\r?\n", lambda line: line[0] + pointers, new)
+    if new != old:
+        with whole_file(path) as partial:
+            partial.write_bytes(new)

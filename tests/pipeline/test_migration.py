@@ -1,0 +1,94 @@
+"""A workspace of format 1 opens whole, with the user's edits."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lgkde_flows.training.request import adopt
+from lgkde_flows.workspace import Workspace, migrations
+from lgkde_flows.workspace.layout import TEMPLATES
+from tests.pipeline.support import score_files
+
+STORED = Path(__file__).parents[1] / "compatibility/format-1"
+
+
+@pytest.fixture
+def root(tmp_path):
+    """The stored workspace. It was trained with `--set epochs=2`, which only its ledger holds."""
+    shutil.unpack_archive(STORED / "workspace.tar.xz", tmp_path / "old", filter="data")
+    return tmp_path / "old"
+
+
+def remember(root, choices):
+    with closing(sqlite3.connect(root / ".lgkde/ledger.db")) as db, db:
+        db.execute("REPLACE INTO facts VALUES ('choices', ?)", [json.dumps(choices)])
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    return path.read_text()
+
+
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_untouched_files_become_today_s(root, has_ledger):
+    params = (root / "params.yaml").read_text()
+    if not has_ledger:  # as Git clones it
+        shutil.rmtree(root / ".lgkde")
+    ledger = Workspace(root).ledger
+    assert ledger.format_version() == 2 and ledger.fact("choices") is None
+    assert (root / "params.yaml").read_text() == params + "epochs: 2\n" * has_ledger
+    assert (root / "dvc.yaml").read_text() == (TEMPLATES / "dvc.yaml").read_text()
+    assert (root / ".gitignore").read_text() == (TEMPLATES / "gitignore").read_text()
+
+
+def test_edits_survive_and_win_as_they_did_even_after_a_crash(root, tmp_path, monkeypatch):
+    remember(
+        root,
+        {
+            "gamma_th": {"value": 0.1, "over": 0.05},
+            "seed": {"value": 4, "over": 0},
+            "normal_labels": {"value": ["ok"], "over": []},
+            "read.graph_column": {"value": "trace_id", "over": None},
+        },
+    )
+    edit(root / "params.yaml", "gamma_th: 0.05 ", "gamma_th: 0.2  # ours, and ")
+    ours = (
+        "    metrics:\n      - ours.json  # from a wrapper\n\n  # Ours\n  ship:\n    cmd: cp stages/model.lgkde out\n"
+    )
+    stages = edit(root / "dvc.yaml", "outs: [stages/model.lgkde]\n", f"outs: [stages/model.lgkde]\n{ours}")
+    edit(root / ".gitignore", "/stages/\n", "/stages/\n/ours/\n")
+
+    def write_and_crash(path, values, write=migrations.write_params):
+        write(path, values)
+        raise OSError("killed")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="killed"):
+        patch.setattr(migrations, "write_params", write_and_crash)
+        Workspace(root)
+    params = Workspace(root).params
+    assert (params.detector.gamma_th, params.detector.seed) == (0.2, 4)
+    assert (params.normal_labels, params.read) == (["ok"], {"graph_column": "trace_id"})
+    assert "gamma_th: 0.2  # ours, and " in (root / "params.yaml").read_text()
+    expected, text = yaml.safe_load(stages), (root / "dvc.yaml").read_text()
+    expected["stages"]["calibrate"]["metrics"].append("stages/metrics.json")
+    assert yaml.safe_load(text) == expected and "# from a wrapper\n\n  # Ours\n" in text
+    assert (root / ".gitignore").read_text() == (TEMPLATES / "gitignore").read_text() + "/ours/\n"
+
+    adopt(Workspace(root), str(STORED / "today.csv"))
+    assert (Workspace(root).params.normal_labels, Workspace(root).params.read) == ([], {})
+
+
+def test_it_retrains_with_its_options_and_keeps_its_history(prefect_api, root, lgkde, status):
+    (stored,) = score_files(root)
+    assert "version 2" in lgkde("retrain").stdout.lower()
+    lineages = [json.loads(lgkde("lineage", version, "--json").stdout) for version in (1, 2)]
+    assert lineages[0]["data"] == lineages[1]["data"] and lineages[1]["parameters"]["epochs"] == 2
+    lgkde("backfill", "--version", 2)
+    assert score_files(root) == [stored, stored.with_name(stored.name.replace(".v1.", ".v2."))]
+    assert status()["recent"][0]["file"] == stored.name
