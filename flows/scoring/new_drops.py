@@ -40,7 +40,7 @@ class NewDrops:
         except InputError as error:
             self.failed(drop, entry, error)
             return None
-        claim = Claim(self.workspace, "drops", drop, entry, registry.find(self.workspace, registry.CHAMPION))
+        claim = Claim(self.workspace, "drops", drop, entry, registry.champion_now(self.workspace))
         self.ledger.mark_scoring(entry.key)
         return claim
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 CHAMPION = "champion"
+_NO_CHAMPION = "the workspace has no champion yet: train one with `lgkde run DATA`"
 PAGE = 100  # versions in one reply; some servers allow no more than 200
 
 
@@ -80,14 +81,28 @@ def _ask_client(mlflow: "MlflowClient", name: str) -> Versions:
 
 
 def find(workspace: Workspace, reference: str, quickly: bool = False) -> Version:
-    """Return the version that `champion` or a number names."""
+    """Return the version that `champion` or a number names. `quickly` avoids importing MLflow where it can."""
     found, champion = versions_quickly(workspace) if quickly else versions(workspace)
     if reference == CHAMPION and champion is None:
-        raise InputError("the workspace has no champion yet: train one with `lgkde run DATA`")
+        raise InputError(_NO_CHAMPION)
     number = champion if reference == CHAMPION else int(reference) if reference.isdecimal() else None
     if number not in found:
         raise InputError(f"the registry has no version {reference!r}; the latest is {max(found, default='none')}")
     return found[number]
+
+
+def champion_now(workspace: Workspace) -> Version:
+    """Return the champion in one request however many versions there are, since this is asked before each drop."""
+    from mlflow.exceptions import MlflowException
+
+    with _mlflow_faults():
+        try:
+            one = client(workspace).get_model_version_by_alias(workspace.params.registry.name, CHAMPION)
+        except MlflowException as error:
+            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):  # no model, or no alias
+                raise InputError(_NO_CHAMPION) from None
+            raise
+    return Version(int(one.version), str(one.run_id), one.tags)
 
 
 def artifact(workspace: Workspace, version: Version, name: str) -> Path:

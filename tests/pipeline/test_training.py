@@ -8,8 +8,9 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
-from lgkde import LGKDE
+from lgkde import LGKDE, InputError
 from lgkde_flows.tools import registry
 from lgkde_flows.workspace import Workspace
 from tests.pipeline.support import (
@@ -53,6 +54,11 @@ def test_reading_the_store_directly_agrees_with_mlflow_s_client(root, monkeypatc
     direct = registry.versions_quickly(workspace)
     monkeypatch.setattr(registry, "PAGE", 2)
     assert registry.versions(workspace) == direct and (sorted(direct[0]), direct[1]) == ([1, 2, 4], 1)
+    assert registry.champion_now(workspace) == direct[0][1]
+    registry.client(workspace).delete_registered_model_alias("lgkde", "champion")
+    for name in ("lgkde", "never-registered"):
+        with pytest.raises(InputError, match="no champion yet"):
+            registry.champion_now(Workspace(root, {"registry.name": name}))
 
 
 def test_dvc_repro_skips_what_has_not_changed(root):
