@@ -15,7 +15,9 @@ endif
 test: setup
 	OMP_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist loadfile
 
+# Git holds no placeholder in data/train, since DVC refuses to version a folder that Git tracks.
 setup: .venv/.installed
+	@mkdir -p data/train
 
 # pip leaves alone whatever is already at its pinned version.
 .venv/.installed: pyproject.toml requirements.lock
