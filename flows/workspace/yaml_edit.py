@@ -67,10 +67,10 @@ def _append(text: str, mapping: yaml.MappingNode, entry: str) -> str:
 
 def _replace(text: str, start: int, end: int, new: str) -> str:
     """Replace a span, and keep the comments that were within it."""
-    tokens = [range(token.start_mark.index, token.end_mark.index) for token in yaml.scan(text)]
-    marks = (found for found in re.compile(r"(?=(#[^\r\n]*))").finditer(text, start, end))
+    spans = [(token.start_mark, token.end_mark) for token in yaml.scan(text)]
+    tokens = [range(first.index, last.index) for first, last in spans if first and last]
     comments: dict[int, str] = {}  # by where each ends, so that a # within a comment starts no other
-    for found in marks:
+    for found in re.compile(r"(?=(#[^\r\n]*))").finditer(text, start, end):
         if not any(found.start() in token for token in tokens):
             comments.setdefault(found.end(1), found[1])
     return "  ".join([text[:start] + new, *comments.values()]) + text[end:]
