@@ -8,13 +8,11 @@ stages:
   settings:
     cmd: ${stage} settings
     always_changed: true
-    outs:
-      - stages/inputs.json: {cache: false}
-      - stages/threshold.json: {cache: false}
+    outs: [{stages/inputs.json: {cache: false}}]
 
   validate:
     cmd: ${stage} validate
-    deps: [data/train, stages/inputs.json, stages/threshold.json]
+    deps: [data/train, stages/inputs.json]
     outs: [stages/validation.json, stages/expectations.json, stages/roles.parquet]
 
   train:
@@ -24,6 +22,6 @@ stages:
 
   calibrate:
     cmd: ${stage} calibrate
-    deps: [data/train, stages/inputs.json, stages/threshold.json, stages/roles.parquet, stages/learned.lgkde]
+    deps: [data/train, stages/inputs.json, stages/roles.parquet, stages/learned.lgkde]
     outs: [stages/model.lgkde]
     metrics: [stages/metrics.json]

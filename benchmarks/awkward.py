@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 
 Source = Callable[[Generator, int], pd.DataFrame]
+Fault = Callable[[str, list[str]], float]  # it may change a service's list of calls, and returns a factor for its time
 
 # service: its own milliseconds, and what it calls with what chance
 SERVICES = {
@@ -21,8 +22,8 @@ SERVICES = {
 SPAN_COLUMNS = ["trace_id", "span_id", "parent_id", "service", "duration"]
 
 
-def trace(rng: Generator, name: str, requests: int = 1, fault: Callable[[str, list[str]], float] | None = None) -> list:
-    """Return one trace's rows. A `fault` may change a service's list of calls, and returns a factor for its time."""
+def trace(rng: Generator, name: str, requests: int = 1, fault: Fault | None = None) -> list:
+    """Return one trace's rows."""
     rows: list[list] = []
 
     def span(service: str, parent: str, callees: list[str] | None = None) -> float:
@@ -109,3 +110,38 @@ def awkward(name: str, seed: int, count: int, fresh: int) -> tuple[pd.DataFrame,
     rng = np.random.default_rng(seed)
     train, test = SOURCES[name](rng, count), SOURCES[name](rng, fresh)
     return overlapping(train, rng) if name.startswith("copied") else train, test
+
+
+def _calls(service: str, change: Callable[[list[str]], object] = list, factor: float = 1) -> Fault:
+    def fault(own: str, callees: list[str]) -> float:
+        if own == service:
+            change(callees)
+        return factor if own == service else 1
+
+    return fault
+
+
+FAULTS: dict[str, Fault] = {
+    "unseen service": _calls("auth", lambda callees: callees.append("paste-site")),
+    "unseen call": _calls("auth", lambda callees: callees.append("db")),
+    "missing call": _calls("pay", lambda callees: callees.remove("fraud")),
+    "retries": _calls("pay", lambda callees: callees.extend(["bank"] * 5)),
+    "slow call": _calls("db", factor=40),
+}
+
+
+def faulty_traces(rng: Generator, kind: str, count: int, requests: int = 1) -> pd.DataFrame:
+    """Return traces that a fault has struck once each."""
+    made: list[list] = []
+    while len(made) < count:
+        struck: list[bool] = []
+
+        def once(service: str, callees: list[str], struck: list[bool] = struck) -> float:
+            before = list(callees)
+            factor = 1 if struck else FAULTS[kind](service, callees)
+            struck.extend([True] * (factor != 1 or callees != before))
+            return factor
+
+        rows = trace(rng, f"{kind} {len(made)}", requests, once)
+        made += [rows] * len(struck)
+    return pd.DataFrame([row for rows in made for row in rows], columns=SPAN_COLUMNS)

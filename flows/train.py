@@ -64,7 +64,7 @@ def train_detector(workspace: Workspace) -> None:
 
 @task(**RETRIES)
 def calibrate(workspace: Workspace) -> None:
-    """Set the threshold on normal graphs that took no part in learning."""
+    """Set the threshold, on scores of normal graphs that the model which gave them had not seen."""
     dvc.reproduce(workspace, "calibrate")
 
 

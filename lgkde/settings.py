@@ -116,12 +116,12 @@ class Settings:
     novelty_weight: float = _setting(0.5, _WEIGHT)
     count_weight: float = _setting(0.25, _WEIGHT)
     total_weight: float = _setting(2.0, _WEIGHT)
-    excess_weight: float = _setting(2.0, _WEIGHT)
+    excess_weight: float = _setting(4.0, _WEIGHT)
     node_weight: float = _setting(0.0, _WEIGHT)
     anomaly_weight: float = _setting(1.0, _WEIGHT)
-    rarity_weight: float = _setting(0.25, _WEIGHT)
-    value_weight: float = _setting(0.25, _WEIGHT)
-    slowest_weight: float = _setting(0.25, _WEIGHT)
+    rarity_weight: float = _setting(1.0, _WEIGHT)
+    value_weight: float = _setting(1.0, _WEIGHT)
+    slowest_weight: float = _setting(1.0, _WEIGHT)
 
     # Training
     encoder: str = _setting("residual", _one_of("residual", "gcn"))

@@ -37,7 +37,7 @@ def restore(workspace: Workspace, target: str, folder: Path) -> tuple[bool, str]
     import numpy as np
 
     from lgkde.detector import LGKDE
-    from lgkde.stats.calibration import TIE
+    from lgkde.stats.calibration import Calibration
 
     from ..tools import dvc
     from ..training import stages
@@ -68,7 +68,9 @@ def restore(workspace: Workspace, target: str, folder: Path) -> tuple[bool, str]
     device = workspace.params.detector.device
     old, new = (LGKDE.load(path, device=device).score(source) for path in (registered, copy.stages / "model.lgkde"))
     first, second = (scores["anomaly_score"].to_numpy(float, na_value=np.nan) for scores in (old, new))
-    same = np.allclose(first, second, TIE, TIE, equal_nan=True) and old["is_anomaly"].equals(new["is_anomaly"])
+    same = np.allclose(first, second, Calibration.tie, Calibration.tie, equal_nan=True) and old["is_anomaly"].equals(
+        new["is_anomaly"]
+    )
     return same, (
         f"Restored version {lineage['version']}'s data and settings to {folder}, and trained again. "
         f"The scores of {len(old):,} graphs {'match' if same else 'DO NOT match'} the registered model's: "

@@ -37,7 +37,6 @@ logging.getLogger("mlflow").setLevel(logging.ERROR)
 def register(workspace: Workspace, data_hashes: dict[str, str]) -> Version:
     """Log and register the model that the stages built, unless a version has the same inputs."""
     inputs = read_json(workspace.stages / "inputs.json")
-    inputs["detector"] |= read_json(workspace.stages / "threshold.json")
     fingerprint = hashlib.sha256(json.dumps([data_hashes, inputs], sort_keys=True).encode()).hexdigest()[:16]
     for version in registry.versions(workspace)[0].values():
         if version.tags.get("fingerprint") == fingerprint:

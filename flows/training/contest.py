@@ -11,6 +11,7 @@ import pandas as pd
 from lgkde.data.graphs import Graphs
 from lgkde.detector import LGKDE
 from lgkde.errors import InputError
+from lgkde.stats.roles import GATE
 
 from ..tools import alerts, dvc, registry, tracking
 from ..tools.registry import Version
@@ -18,7 +19,6 @@ from ..workspace import Workspace
 from ..workspace.files import read_json
 from . import gate
 from .data import confirmed_anomalies, normal_graphs
-from .roles import GATE
 
 log = logging.getLogger("lgkde")
 

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from lgkde.data import selection
+from lgkde.data.content import graph_keys
 from lgkde.data.graphs import Graphs
 from lgkde.data.schema import Schema
 from lgkde.errors import InputError
 from lgkde.readers import read_graphs
+from lgkde.stats.roles import in_share
 
-from .roles import GATE_SHARE_OF_ANOMALIES, graph_keys, in_gate
+GATE_SHARE_OF_ANOMALIES = 0.5
 
 
 def normal_graphs(folder: Path, choices: dict[str, Any]) -> Graphs:
@@ -35,7 +37,7 @@ def confirmed_anomalies(folder: Path, schema: Schema) -> tuple[Graphs | None, Gr
     graphs = confirmed_graphs(folder, schema)
     if not graphs:
         return None, None
-    gate = in_gate(graph_keys(graphs), GATE_SHARE_OF_ANOMALIES)
+    gate = in_share(graph_keys(graphs), GATE_SHARE_OF_ANOMALIES)
     return graphs[~gate] or None, graphs[gate] or None
 
 

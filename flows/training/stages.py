@@ -21,21 +21,22 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("lgkde")
 
+GATE_SHARE = 0.15  # of the normal graphs
+
 
 def code_version() -> dict[str, str]:
     """Identify the code that a model depends on: the library, these stages, and the numerical libraries."""
     library, here = Path(lgkde.__file__).parent, Path(__file__).parent
     uses = {library / name for name in ("cli", "explain", "report", "stats/drift.py", "drops.py", "stats/fdr.py")}
     sources = [path for path in sorted(library.rglob("*.py")) if uses.isdisjoint([path, *path.parents])]
-    sources += [here / name for name in ("../tools/expectations.py", "roles.py", "stages.py", "data.py", "metrics.py")]
+    sources += [here / name for name in ("../tools/expectations.py", "stages.py", "data.py", "metrics.py")]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     return {"source": digest} | {name: version(name) for name in ("lgkde", "torch", "numpy", "pandas")}
 
 
 def settings(workspace: Workspace) -> None:
-    """Write the resolved settings. γ_TH has its own file, so that changing it need not train again."""
+    """Write the resolved settings."""
     params, detector = workspace.params, workspace.params.detector.to_dict()
-    write_json(workspace.stages / "threshold.json", {"gamma_th": detector.pop("gamma_th")})
     data = params.model_dump(mode="json", include=DATA_KEYS)
     write_json(workspace.stages / "inputs.json", {"data": data, "detector": detector, "code": code_version()})
 
@@ -43,10 +44,10 @@ def settings(workspace: Workspace) -> None:
 def validate(workspace: Workspace) -> None:
     """Run the checkpoint on the training data, note what to expect of drops, and give each normal graph its role."""
     from lgkde.data.schema import Schema
+    from lgkde.stats.roles import assign_roles
 
     from ..tools.expectations import MALFORMED, check_training_data, describe, drop_suites
     from .data import normal_graphs
-    from .roles import assign_roles
 
     inputs = _inputs(workspace)
     graphs = normal_graphs(workspace.data / "train", inputs["data"])
@@ -62,7 +63,9 @@ def validate(workspace: Workspace) -> None:
     if broken:
         log.warning("Training leaves out malformed graphs: %s", broken)
 
-    roles = assign_roles(conformed[conformed.sound], _gamma_th(workspace))
+    roles = assign_roles(
+        conformed[conformed.sound], inputs["detector"]["gamma_th"], inputs["detector"]["seed"], GATE_SHARE
+    )
     roles["position"] = conformed.sound.nonzero()[0]
     with whole_file(workspace.stages / "roles.parquet") as partial:
         roles.to_parquet(partial)
@@ -76,34 +79,30 @@ def train(workspace: Workspace) -> None:
     """Learn from the graphs whose role is to fit, and from the anomalies and false alarms that the user confirmed."""
     import pandas as pd
 
-    from lgkde.data.schema import Schema
+    from lgkde.data.content import graph_keys
     from lgkde.detector import LGKDE
 
-    from .data import confirmed_anomalies, confirmed_graphs
-    from .roles import FIT, graph_keys
-
-    inputs = _inputs(workspace)
-    fitting = _graphs_for(workspace, FIT)
-    schema = Schema.infer(fitting)
-    anomalies, _ = confirmed_anomalies(workspace.data / "anomalies", schema)
-    false_alarms = confirmed_graphs(workspace.data / "false_alarms", schema)
-    detector = LGKDE(**inputs["detector"], gamma_th=_gamma_th(workspace))
-    detector.learn(fitting, anomalies=anomalies, false_alarms=false_alarms).save(workspace.stages / "learned.lgkde")
+    fitting, anomalies, false_alarms = _to_learn_from(workspace)
+    detector = LGKDE(**_inputs(workspace)["detector"])
+    detector.learn(fitting, anomalies, false_alarms).save(workspace.stages / "learned.lgkde")
     keys = [key for graphs in (anomalies, false_alarms) if graphs for key in graph_keys(graphs)]
     with whole_file(workspace.stages / "confirmed.parquet") as partial:
         pd.DataFrame({"key": keys}, dtype="uint64").to_parquet(partial)
 
 
 def calibrate(workspace: Workspace) -> None:
-    """Set the threshold on normal graphs that took no part in learning."""
+    """Set the threshold on the graphs held out for it. A small set has none, and every graph helps in turn."""
     from lgkde.detector import LGKDE
+    from lgkde.stats.roles import CALIBRATE
 
     from .metrics import model_metrics
-    from .roles import CALIBRATE
 
     detector = LGKDE.load(workspace.stages / "learned.lgkde", device=_inputs(workspace)["detector"]["device"])
-    detector.set_params(gamma_th=_gamma_th(workspace))
-    detector.calibrate(_graphs_for(workspace, CALIBRATE)).save(workspace.stages / "model.lgkde")
+    if held_out := _graphs_for(workspace, CALIBRATE):
+        detector.calibrate(held_out)
+    else:
+        detector.cross_calibrate(*_to_learn_from(workspace))
+    detector.save(workspace.stages / "model.lgkde")
     write_json(workspace.stages / "metrics.json", model_metrics(detector))
     log.info("%s", detector.summary())
 
@@ -128,8 +127,17 @@ def _inputs(workspace: Workspace) -> dict[str, Any]:
     return read_json(workspace.stages / "inputs.json")
 
 
-def _gamma_th(workspace: Workspace) -> float:
-    return read_json(workspace.stages / "threshold.json")["gamma_th"]
+def _to_learn_from(workspace: Workspace) -> tuple["Graphs", "Graphs | None", "Graphs | None"]:
+    """Return the graphs to fit, the confirmed anomalies, and the confirmed false alarms."""
+    from lgkde.data.schema import Schema
+    from lgkde.stats.roles import FIT
+
+    from .data import confirmed_anomalies, confirmed_graphs
+
+    fitting = _graphs_for(workspace, FIT)
+    schema = Schema.infer(fitting)
+    anomalies, _ = confirmed_anomalies(workspace.data / "anomalies", schema)
+    return fitting, anomalies, confirmed_graphs(workspace.data / "false_alarms", schema)
 
 
 def _graphs_for(workspace: Workspace, role: str) -> "Graphs":

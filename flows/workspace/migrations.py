@@ -26,7 +26,7 @@ def migrate(root: Path, ledger: Ledger) -> None:
 
 
 def _to_format_2(root: Path, ledger: Ledger) -> None:
-    _declare_metrics(root / "dvc.yaml")
+    _update_stages(root / "dvc.yaml")
     _let_git_see_dvc_files(root / ".gitignore")
     _move_choices_to_params(root / "params.yaml", ledger)
 
@@ -47,16 +47,23 @@ def _move_choices_to_params(path: Path, ledger: Ledger) -> None:
         ledger.forget_fact("choices")
 
 
-def _declare_metrics(path: Path) -> None:
-    if b"stages/metrics.json" in (content := path.read_bytes()):
-        return
+def _update_stages(path: Path) -> None:
+    """Declare the metrics. And gamma_th now shapes training too, so it has no file of its own."""
     try:
-        stages = yaml.safe_load(content).get("stages", {})
+        stages = yaml.safe_load(path.read_bytes()).get("stages", {})
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
-    if "calibrate" in stages:
+    changes = [
+        (["stages", name, key], kept)
+        for name, stage in stages.items()
+        for key in ("deps", "outs")
+        if (kept := [item for item in stage.get(key, []) if "stages/threshold.json" not in item]) != stage.get(key, [])
+    ]
+    if "calibrate" in stages and b"stages/metrics.json" not in path.read_bytes():
         metrics = [*stages["calibrate"].get("metrics", []), "stages/metrics.json"]
-        set_values(path, [(["stages", "calibrate", "metrics"], metrics)])
+        changes.append((["stages", "calibrate", "metrics"], metrics))
+    if changes:
+        set_values(path, changes)
 
 
 def _let_git_see_dvc_files(path: Path) -> None:

@@ -25,7 +25,8 @@ def choose(graphs: Graphs, kind: str, ignored: dict[str, str]) -> tuple[dict, di
     sources = _sources(graphs, kind, columns) if len(table) else {}
     consumed = {column for source in sources.values() for column in source}
     ignored |= {name: f"{sources[name][0]} takes its place" for name in sources if name in set(columns) - consumed}
-    categories, attributes = {}, {}
+    categories: dict[str, tuple[str, ...]] = {}
+    attributes = {}
     for name in sorted(
         set(columns) - consumed | set(sources), key=lambda name: (name != LABEL, names.natural_order(name))
     ):

@@ -83,7 +83,7 @@ class Graphs:
     @property
     def edge_ends(self) -> NDArray[np.int64]:
         """[2, E] each edge row's source and target, as rows of `nodes`."""
-        return self.edge_index + np.repeat(self.node_offsets[:-1], self.edge_counts)
+        return np.repeat(self.node_offsets[:-1], self.edge_counts) + self.edge_index
 
     @property
     def sound(self) -> NDArray[np.bool_]:

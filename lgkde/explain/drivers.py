@@ -70,7 +70,7 @@ class Drivers:
     def _rarest(self) -> Words:
         part, graphs = cast(Rarest, self.model.parts["rarest"]), len(self.names)
         found = [census(self.seen.details) for census in part.each]
-        surprise = part.surprise(torch.stack([patterns.least_counts(*own, graphs) for own in found]))
+        surprise = part.surprise(torch.stack([patterns.least_counts(own, graphs) for own in found]))
         family = (surprise >= surprise.amax(0).mul(0.8)).long().argmax(0).tolist()  # the plainest that will do
         positions = [_largest(-counts, own.graph, graphs) for own, counts in found]
 
@@ -129,6 +129,12 @@ class Drivers:
                 return None  # something is missing or new, which the counts say better
             subject = self._subject(of, rows[0]) if len(rows) else ""
             text = f"the total {name}{' of ' * bool(subject)}{subject} is {number(float(value))}; {_about(normal)}"
+            if of == "node":  # one large value may be the whole of it
+                among = rows if len(rows) else np.arange(own.start, own.stop)
+                numbers = self.parts.graphs.nodes[name].to_numpy()[among]
+                if numbers.max() - np.median(numbers) > 0.5 * float(value - normal) > 0:
+                    row = among[numbers.argmax()]
+                    return Finding(f"node {name} high", self._subject(of, row), text, np.array([row]), of, STATED)
             return Finding(f"total {name} {'high' if value > normal else 'low'}", subject, text, rows, of, STATED)
 
         return words

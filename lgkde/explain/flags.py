@@ -26,7 +26,7 @@ NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label hig
 def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain: bool) -> pd.DataFrame:
     """Lower the severity of flags that bad data accounts for. With `explain`, add `explanation` and `kind`."""
     flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
-    unit = _other_unit(graphs, learned) if len(flagged) > graphs.sound.sum() / 2 else None
+    unit = _other_unit(graphs, learned) if len(flagged) > graphs.sound.sum() / 4 else None
     high = (scores["severity"] == HIGH).to_numpy()
     traces = bool(high.any()) and _are_traces(learned)
     columns = np.full((2, len(scores)), "", object)

@@ -30,6 +30,11 @@ def pattern_finding(
         subject = kind_of(parts.source[row]) + arrow + kind_of(parts.target[row])
         kind = "call rare" if census.fine else f"{LINKS} rare"
         return finding(kind, subject, f"{subject} occurs here, and in {share}", [row], "edge")
+    if census.family == "category":
+        name = list(parts.schema.node_categories)[census.column]
+        label_alone = label_name(parts.node_words[parts.node_labels[row]])
+        subject = f"{label_alone} with {name} {parts.graphs.nodes[name].array[row]}"
+        return finding("node rare", subject, f"{subject} occurs here; that {name} is in {share}", [row])
     if census.family == "label":
         kind = "node rare" if census.fine else f"{LABELS} rare"
         return finding(kind, kind_of(row), f"{kind_of(row)} occurs here, and in {share}", [row])

@@ -103,7 +103,11 @@ class DensityModel(nn.Module):
         details = self.details(graphs)
         seen = Observation(details, *self.embed(details.batch), self.memory)
         raw = {name: part(seen) for name, part in self.parts.items()}
-        return Assessment(seen, raw, self.join(self.parts, {n: p.scale(raw[n]) for n, p in self.parts.items()}))
+        return Assessment(seen, raw, self.join(self.parts, self.evidence(raw), details))
+
+    def evidence(self, raw: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Put the parts' own measures on one scale."""
+        return {name: part.scale(raw[name]) for name, part in self.parts.items()}
 
     def details(self, graphs: Graphs) -> Details:
         return Details(graphs, self.encoding.schema, self.encoding(graphs))

@@ -5,6 +5,7 @@ it may be flagged; a larger one is normal, however odd it looks. No more than `g
 learned from the fitting graphs, and the held-out graphs are judged by the same one.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,8 +17,11 @@ from lgkde.model.piece import Constants, Piece
 from lgkde.model.views.base import NodeValues
 
 BULK = 0.9  # the share of the graphs that the centre and covariance are taken from
-CLEAR = 6.0  # a clear outlier's squared distance is this many times the bulk's largest
-KIND_SHARE = 0.7  # of gamma_th: a kind with more is normal
+# A clear outlier's squared distance is so many times the bulk's largest. Where graphs mostly repeat, as log sessions
+# do, the bulk has a sharp edge; where all differ, as molecules do, normal graphs trail far beyond it.
+CLEAR_AMONG_REPEATS, CLEAR_AMONG_UNIQUE = 3.0, 25.0
+KIND_SHARE = 0.75  # of gamma_th: a kind with more is normal
+FINDING_SHARE = 0.2  # likewise for a kind that is ordinary but for one finding
 ROUNDS = 3
 MOST_POINTS = 1024
 
@@ -38,7 +42,7 @@ class Trimming(Piece):
     """
 
     few: int = 1
-    level: float = CLEAR
+    level: float = CLEAR_AMONG_UNIQUE
     share: float = 0.0
     families: int = 0
     rare: int = 0
@@ -67,18 +71,20 @@ class Trimming(Piece):
         stands_for = max(1.0, int((copies == 1).sum()) / MOST_POINTS)
         self.points, self.copies = points[sampled].float(), copies.where(copies > 1, stands_for)[sampled]
         budget = gamma_th * float(copies.sum())
-        self.few = int(KIND_SHARE * budget) + 1
+        self.few = int(min(KIND_SHARE * budget + 2, budget)) + 1  # the 2 allows for chance in a small set
         far = self._isolation(summaries)
-        self.level = max(CLEAR, float(quantile(far, copies, 1 - gamma_th)))
+        unique = float((copies == 1).sum() / copies.sum())
+        clear = float(np.interp(unique, [0.2, 0.5], [CLEAR_AMONG_REPEATS, CLEAR_AMONG_UNIQUE]))
+        self.level = max(clear, float(quantile(far, copies, 1 - gamma_th)))
         trimmed = far > self.level
 
         # Where rare findings are themselves common, they are the normal data's long tail, and no sign of a fault.
         each = censuses(details.schema, details.graphs.steps is not None)
-        rarest = torch.stack([least_counts(*census.fit(details, copies), len(copies)) for census in each]).amin(0) + 1
-        for most in (self.few - 1, self.few // 2):
-            if (rare := rarest <= most).any() and copies[trimmed | rare].sum() <= budget:
-                trimmed, self.rare, self.families, self.censuses = trimmed | rare, most, len(each), nn.ModuleList(each)
-                break
+        rarest = torch.stack([least_counts(census.fit(details, copies), len(copies)) for census in each]).amin(0) + 1
+        rare = min(int(FINDING_SHARE * budget) + 2, self.few - 1)
+        if copies[trimmed | (rarest <= max(rare, 2 * rare - 2))].sum() < self.few:
+            self.rare = rare
+            trimmed, self.families, self.censuses = trimmed | (rarest <= self.rare), len(each), nn.ModuleList(each)
         self.share = float(copies[trimmed].sum() / copies.sum())
         return trimmed
 
@@ -86,7 +92,7 @@ class Trimming(Piece):
         """Return [G] which of these graphs the rule trims."""
         trimmed = self._isolation(_summaries(details.batch, nodes)) > self.level
         for census in self.censuses:
-            trimmed |= least_counts(*census(details), len(trimmed)) <= self.rare
+            trimmed |= least_counts(census(details), len(trimmed)) <= self.rare
         return trimmed
 
     def _isolation(self, summaries: Tensor) -> Tensor:

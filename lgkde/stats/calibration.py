@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lgkde.errors import InputError
 
+OUTLIER_SLACK = 0.4  # of gamma_th
 FAR_SHARE, LEAST_PER_NAT = 2000, 0.5
 
 
@@ -55,10 +56,14 @@ class Calibration:
         """Keep outliers from setting the threshold; `marked` and `ids` are in the order of the scores.
 
         They still count among the `gamma_th` that may be flagged, in case they are normal after all. But where the
-        threshold would fall on one, it moves down to the next graph that is not an outlier.
+        threshold would fall on one, it moves down to the next graph that is not an outlier. And where they take most
+        of that share, chance alone may push some just below the threshold, so it moves below those too.
         """
-        first = len(self.scores) - self._rank
-        others = np.flatnonzero(~marked[: first + 1])
+        first = last = len(self.scores) - self._rank
+        if marked[first:].mean() > 0.5:
+            reach = max(0, first - int(OUTLIER_SLACK * self._rank))
+            last = min(first, reach + int(marked[reach:].argmax()))
+        others = np.flatnonzero(~marked[: last + 1])
         if not len(others):
             return self
         scores = self.scores.copy()

@@ -62,11 +62,18 @@ def _alike(keys: Keys) -> NDArray[np.int64]:
 def _times_over(counts: NDArray[np.int64]) -> int:
     """Return how many times the data seems to have been given, from how often each distinct graph occurs.
 
-    Let n(m) graphs occur m times. Independent draws, from any source, have n(m)² ≤ n(m-1) n(m+1) (m + 1) / m.
-    Copying leaves a peak at m that is far above this.
+    Let n(m) graphs occur m times. Independent draws, from any source, have n(m)² ≤ n(m-1) n(m+1) (m + 1) / m, and
+    leave some graphs just below the least count. Copying leaves a peak at m, or nothing below it. The answer is then
+    2m - 1, as exports that overlap m times in one place overlap more in another.
     """
+    if len(counts) < ENOUGH:
+        return 1
+    from scipy.special import pdtr
+
+    least = int(counts.min())
+    if (pdtr(least - 1, counts) - pdtr(0, counts)).sum() > 5:  # how many a Poisson draw would leave below the least
+        return 2 * least - 1
     n = np.bincount(counts, minlength=counts.max() + 2).astype(float)
     m = np.arange(2, len(n) - 1)
-    bound = np.sqrt((n[m - 1] + 1) * (n[m + 1] + 1) * (m + 1) / m)
-    peaks = m[(n[m] > bound + 4 * np.sqrt(n[m])) & (len(counts) >= ENOUGH)]
-    return int(peaks[0]) if len(peaks) else 1
+    peaks = m[n[m] > np.sqrt((n[m - 1] + 1) * (n[m + 1] + 1) * (m + 1) / m) + 3.5 * np.sqrt(n[m])]
+    return 2 * int(peaks[0]) - 1 if len(peaks) else 1

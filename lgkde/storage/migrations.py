@@ -29,8 +29,11 @@ def _from_1(facts: Facts, groups: Groups) -> None:
     fixed = [name for name in widths if name != "encoder"]
     plain = [name for name in fixed if name != "rings"]
     views = [*fixed, "learned", *(name for name in ("subtrees", "profile", "size") if name in settings["views"])]
-    own = {"subtrees": {"depths": [1, 2, 3, 4], "buckets": 512}, "profile": {"inputs": plain}}
-    layers = {"residual": {"width": 48, "depth": 2, "clip": 3.0, "gain": 3.0}, "gcn": {"width": 32, "dropout": 0.2}}
+    own: Facts = {"subtrees": {"depths": [1, 2, 3, 4], "buckets": 512}, "profile": {"inputs": plain}}
+    layers: Facts = {
+        "residual": {"width": 48, "depth": 2, "clip": 3.0, "gain": 3.0},
+        "gcn": {"width": 32, "dropout": 0.2},
+    }
     constants: Facts = {
         **{f"encoding.{of}_categories": {} for of in ("node", "edge")},
         **{f"encoding.{of}_numbers": {"softening": 8.0} for of in ("node", "edge")},
@@ -41,10 +44,13 @@ def _from_1(facts: Facts, groups: Groups) -> None:
         | layers[settings["encoder"]],
         **{f"distance.views.{v}": {"weight": settings["views"].get(v, 0.0)} | own.get(v, {}) for v in views},
         "kde": {"dimension": settings["dimension"], "neighbours": 32 if steep else 0},
-        "join": {"divisor": 1.0},
+        "join": {"divisor": 1.0, "steepness": 1.0},
+        "join.allowance": {"likeness": 1.0, "size_gap": 0.0, "start": 0.0, "ramp": 1.0},
         "density": {"fill_weight": 0.5},
     }
     state["density.bandwidths"] = torch.tensor([0.5, 1.0, 2.0] * steep, device="cpu")
+    for name in ("labels", "kinds", "amounts"):  # no kind had an allowance
+        state[f"join.allowance.{name}"] = torch.empty(0, device="cpu")
     for view in views:  # a view with no weight had no state for it
         for name in ("centre", "factor", "frequencies"):
             state.setdefault(f"distance.views.{view}.{name}", torch.empty(0, device="cpu"))
@@ -61,12 +67,17 @@ def _from_1(facts: Facts, groups: Groups) -> None:
             {"inputs": plain, "size_power": 0.75, "softening": 0.05},
         ),
         "contrast": (settings["contrast_weight"], 4, ("slow", 2.0, 1.0), {}),
-        "values": (settings["value_weight"] * bool(has_numbers), 2, ("slow", 3.0, 2.0), {"times": [], "faster": 1.0}),
+        "values": (
+            settings["value_weight"] * bool(has_numbers),
+            2,
+            ("slow", 3.0, 2.0),
+            {"times": [], "faster": 1.0, "ignored": []},
+        ),
         "confirmed": (settings["anomaly_weight"] * ("anomalies.vectors" in old), 3, ("soft", 0.0, 1.0), {"floor": 0.1}),
     }
     parts = {name: part for name, part in parts.items() if part[0]}
     for name, (weight, row, (gate, onset, steepness), more) in parts.items():
-        constants[f"part.{name}"] = {"weight": weight, "alarm": False, "least": None} | more
+        constants[f"part.{name}"] = {"weight": weight, "alarm": None, "least": None} | more
         constants[f"part.{name}.scale"] = {"bend": None, "gate": gate, "onset": onset, "steepness": steepness}
         state[f"part.{name}.scale.knots"], state[f"part.{name}.scale.heights"] = (
             standards[row].cumsum(0),

@@ -117,7 +117,7 @@ def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibra
 def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(facts.encode())
     for name in sorted(tensors):
-        digest.update(tensors[name].numpy())
+        digest.update(tensors[name].numpy().data)
     return digest.hexdigest()
 
 

@@ -6,7 +6,8 @@ import torch
 
 from lgkde import read_graphs
 from lgkde.data.schema import Schema
-from lgkde.model.features.encoding import Encoding
+from lgkde.model.features.details import Details
+from lgkde.model.features.encoding import Encoding, Standardiser
 from lgkde.model.ops.tensors import Random
 
 CPU = torch.device("cpu")
@@ -52,8 +53,12 @@ def renumbered(graph, seed=0):
 
 
 def batch_of(graphs):
+    return details_of(graphs).batch
+
+
+def details_of(graphs):
     graphs = read_graphs(graphs)
     schema = Schema.infer(graphs)
-    encoding = Encoding(schema)
+    encoding = Encoding(schema, Standardiser.defaults())
     encoding.fit(schema.conform(graphs), Random(0, CPU))
-    return encoding(schema.conform(graphs))
+    return Details(schema.conform(graphs), schema, encoding(schema.conform(graphs)))

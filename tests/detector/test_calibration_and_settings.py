@@ -4,7 +4,7 @@ import torch
 
 from lgkde import LGKDE, InputError
 from lgkde.settings import Settings
-from lgkde.stats.calibration import Calibration, graphs_needed, held_out_count
+from lgkde.stats.calibration import Calibration, graphs_needed
 from tests.detector.samples import rings
 
 
@@ -31,15 +31,22 @@ def test_the_interval_covers_the_true_rate():
     assert np.mean([low <= rate <= high for rate in rates]) == pytest.approx(0.95, abs=0.02)
 
 
-def test_how_many_graphs_are_held_out():
+def test_how_many_graphs_a_rate_needs():
     assert [graphs_needed(gamma_th) for gamma_th in (0.5, 0.1, 0.05, 0.03, 0.01)] == [1, 9, 19, 33, 99]
-    assert [held_out_count(graphs, 0.05) for graphs in (38, 60, 1000)] == [19, 19, 200]
 
 
-def test_gross_anomalies_are_discounted_only_where_they_would_set_the_threshold():
-    found = calibration([*range(37), 500, 600], 0.05)
-    assert found.discounting(np.array([False, True, True])).threshold == pytest.approx(36, rel=0.01)
-    assert found.discounting(np.array([False, False, True])) is found
+@pytest.mark.parametrize(
+    ("outliers", "threshold", "listed"),
+    [
+        ([], 90, []),
+        ([99, 50], 90, [99]),
+        ([90, 89], 88, [89, 90]),
+        ([*range(93, 100), 87, 80], 86, [87, *range(93, 100)]),
+    ],
+)
+def test_an_outlier_counts_among_the_flags_but_never_sets_the_threshold(outliers, threshold, listed):
+    found = calibration(range(100), 0.1).trimmed(np.isin(range(100), outliers), np.arange(100))
+    assert (found.threshold, list(found.outliers)) == (pytest.approx(threshold, abs=0.1), listed)
 
 
 @pytest.mark.parametrize(

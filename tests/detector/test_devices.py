@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.gpu import TOLERANCE, generated, largest_gap, with_fields
 from lgkde import LGKDE
-from lgkde.model import density
+from lgkde.model.ops import devices as device_tools
 from tests.detector.samples import molecules
 
 
@@ -31,7 +31,7 @@ def test_every_tensor_is_made_on_the_chosen_device(tmp_path, preset):
 
 
 def test_scores_are_the_same_to_the_bit_on_any_number_of_cores(on_molecules, monkeypatch):
-    monkeypatch.setattr(density, "CHUNK_COST", 1000)
+    monkeypatch.setattr(device_tools, "CHUNK_COST", 1000)
     graphs, scores = molecules(200, seed=1), []
     for cores in (1, 3):
         with threadpool_limits(cores, "openmp"):

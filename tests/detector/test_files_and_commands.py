@@ -3,14 +3,17 @@ import subprocess
 import sys
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load, save_file
 
+from benchmarks.awkward import traces
 from lgkde import LGKDE, InputError
 from lgkde.cli import main
+from lgkde.model.piece import Piece
 from lgkde.scores import read_scores, write_scores
 from tests.detector.samples import molecules, rings
 
@@ -68,9 +71,24 @@ def test_a_bad_model_file_is_named_with_its_cause(tmp_path, on_rings, damage, me
         LGKDE.load(tmp_path / "bad.lgkde")
 
 
+def test_a_stored_model_ignores_every_default_of_a_later_release(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    detector, fresh = (
+        LGKDE(epochs=1, node_weight=1).fit(traces(rng, 60), anomalies=traces(rng, 2, 3)),
+        traces(rng, 20, 2),
+    )
+    detector.save(tmp_path / "model")
+    expected = detector.score(fresh)
+    for kind in {type(piece) for piece in detector.learned_.model.modules() if isinstance(piece, Piece)}:
+        for name in kind.defaults():
+            monkeypatch.setattr(kind, name, None)
+    scores = LGKDE.load(tmp_path / "model").learned_.model.score(detector.conform(fresh))
+    assert scores.tolist() == expected[["anomaly_score", "log_density"]].to_numpy().T.tolist()
+
+
 def test_a_release_that_would_score_a_model_differently_refuses_it(tmp_path, on_molecules, monkeypatch):
     on_molecules.save(tmp_path / "model")
-    monkeypatch.setattr("lgkde.model.views.SUBTREE_DEPTH", 2)
+    monkeypatch.setattr("lgkde.model.ops.batch.scramble", lambda keys: keys * 7)
     with pytest.raises(InputError, match="no longer gives the scores"):
         LGKDE.load(tmp_path / "model")
 

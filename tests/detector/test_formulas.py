@@ -13,19 +13,31 @@ from hypothesis import strategies as st
 from lgkde import LGKDE, read_graphs
 from lgkde.evaluation.planted import KINDS, plant
 from lgkde.evaluation.ranking import ranking_metrics
-from lgkde.model.features import walks
-from lgkde.model.features.gnn import convolve
+from lgkde.model.features.gnn import GCN
+from lgkde.model.features.walks import ClosedWalks
 from lgkde.model.fit.perturb import reshape_spectrum, spectral
-from lgkde.model.kde import MultiScaleKDE, log_mixture, spreads, without_self
+from lgkde.model.fit.references import fingerprints
+from lgkde.model.kde import log_mixture
+from lgkde.model.method import new_model
 from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
-from lgkde.model.node_density import SOFTENING, NodeDensity
-from lgkde.model.ops.tensors import Random, products
-from lgkde.model.views import fingerprints, node_views, subtrees
+from lgkde.model.ops.tensors import Random, products, without_self
+from lgkde.model.parts.graph import spreads
+from lgkde.model.parts.nodes import Nodes
+from lgkde.model.views.subtrees import Subtrees
 from lgkde.settings import Settings
-from tests.detector.samples import CPU, batch_of, molecules, renumbered
+from tests.detector.samples import CPU, batch_of, details_of, molecules, renumbered
 
 seeded = settings(max_examples=15, derandomize=True, deadline=None, database=None)
 random_graphs = st.builds(nx.gnp_random_graph, st.integers(1, 20), st.floats(0, 0.6), st.integers(0, 999))
+WALKS = ClosedWalks.new()
+
+
+def unfitted(details):
+    return new_model(Settings.resolve(), details.schema, CPU)
+
+
+def node_views(details):
+    return unfitted(details).distance.raw_views(details.batch)
 
 
 def slow_returns(graph):
@@ -37,7 +49,7 @@ def slow_returns(graph):
 @seeded
 @given(st.lists(random_graphs, min_size=1, max_size=4))
 def test_return_probabilities(graphs):
-    found = walks.closed_walks(batch_of(graphs))[0]
+    found = WALKS(batch_of(graphs))[0]
     np.testing.assert_allclose(found, np.concatenate([*map(slow_returns, graphs)]), atol=1e-5)
 
 
@@ -51,7 +63,7 @@ def test_ring_counts():
         return sum(ways(node, other, goal, steps - 1) for other in onward) if steps else node == goal
 
     links = (torch.stack(batch.links, 1) - 30).tolist()
-    for (u, v), found in zip(links, walks.closed_walks(batch)[1].tolist(), strict=True):
+    for (u, v), found in zip(links, WALKS(batch)[1].tolist(), strict=True):
         if u >= 0:
             assert found[:4] == [ways(None, u, v, steps) for steps in range(2, 6)]
             assert found[4] == pytest.approx(20 * (1 / nx.resistance_distance(graph, u, v) - 1), abs=0.06)
@@ -62,15 +74,15 @@ def test_ring_counts():
 def test_the_bounded_walks_are_exact_on_trees_and_triangles(graph, size):
     tree = nx.random_labeled_tree(size, seed=size)
     batch = batch_of([tree, graph])
-    returns, rings = walks.bounded_walks(batch)
+    returns, rings = WALKS.bounded(batch)
     np.testing.assert_allclose(returns[:size], slow_returns(tree), atol=1e-5)
     np.testing.assert_allclose(returns[size:, :2], slow_returns(graph)[:, :2], atol=1e-5)
-    assert rings[:, 0].tolist() == walks.closed_walks(batch)[1][:, 0].tolist()
+    assert rings[:, 0].tolist() == WALKS(batch)[1][:, 0].tolist()
 
 
 def test_a_large_graph_ignores_node_order():
     graph = nx.powerlaw_cluster_graph(1500, 3, 0.5, seed=0)
-    views = node_views(batch_of([graph, nx.path_graph(3), renumbered(graph)]))
+    views = node_views(details_of([graph, nx.path_graph(3), renumbered(graph)]))
     for values in views.values():
         torch.testing.assert_close(values[:1500].sort(0).values, values[1503:].sort(0).values, atol=1e-4, rtol=1e-4)
 
@@ -79,27 +91,42 @@ def test_subtrees_sketch_the_shared_colours():
     graphs = molecules(12)
     hashes = (nx.weisfeiler_lehman_subgraph_hashes(graph, node_attr="label", iterations=4) for graph in graphs)
     colours = [set(itertools.chain(*found.values())) for found in hashes]
-    sketch = subtrees(batch_of(graphs), {})
+    sketch = Subtrees.new(depths=[1, 2, 3, 4])(batch_of(graphs), {})
     cosines = [[len(a & b) / math.sqrt(len(a) * len(b)) for b in colours] for a in colours]
     np.testing.assert_allclose(sketch @ sketch.T, cosines, atol=0.16)
 
 
 def test_fingerprints_tell_apart_what_colour_refinement_cannot():
     two_triangles = nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3))
-    batch = batch_of([nx.cycle_graph(6), two_triangles, renumbered(nx.cycle_graph(6))])
-    ring, triangles, again = fingerprints(batch, node_views(batch)).tolist()
+    details = details_of([nx.cycle_graph(6), two_triangles, renumbered(nx.cycle_graph(6))])
+    ring, triangles, again = fingerprints(details, node_views(details)).tolist()
     assert ring == again != triangles
 
 
-def test_the_convolution_and_its_gradient_match_pyg():
-    from torch_geometric.nn import GCNConv
+def test_the_published_encoder_convolves_with_self_loops():
+    graph, encoder = molecules(1)[0], GCN.new(columns=4)
+    encoder.start(Random(0, CPU))
+    batch, adjacency = batch_of([graph]), torch.tensor(nx.to_numpy_array(graph)).float() + torch.eye(len(graph))
+    root = adjacency.sum(1).rsqrt()
+    expected = root[:, None] * adjacency * root @ batch.labels @ encoder.first.lin.weight.T
+    torch.testing.assert_close(encoder.first(batch.labels, torch.stack(batch.links)), expected)
 
-    batch, layer = batch_of(molecules(3)), GCNConv(4, 4, bias=False)
-    layer.lin.weight.data = torch.eye(4)
-    values = Random(0, CPU).normal(batch.nodes, 4).requires_grad_()
-    ours, theirs = convolve(batch, values), layer(values, torch.stack(batch.links))
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(result.sin().sum(), values) for result in (ours, theirs)))
+
+def test_the_sum_over_neighbours_and_its_gradient():
+    graph = molecules(1)[0]
+    values = Random(0, CPU).normal(len(graph), 4).requires_grad_()
+    sums = batch_of([graph]).neighbour_sum(values), torch.tensor(nx.to_numpy_array(graph)).float() @ values
+    torch.testing.assert_close(*sums)
+    torch.testing.assert_close(*(torch.autograd.grad(result.sin().sum(), values) for result in sums))
+
+
+def test_walks_change_smoothly_from_the_exact_form_to_the_bounded():
+    rings = [nx.circulant_graph(size, [1, 2]) for size in range(120, 215)]
+    batch = batch_of(rings)
+    found = WALKS(batch).returns[batch.starts]
+    torch.testing.assert_close(found[0], torch.tensor(slow_returns(rings[0])[0]).float())
+    torch.testing.assert_close(found[-1], WALKS.bounded(batch).returns[-1])
+    assert found.diff(dim=0).abs().max() < 0.025 * (found[0] - found[-1]).abs().max()
 
 
 @torch.no_grad()
@@ -138,7 +165,7 @@ def test_the_mixture_by_hand_and_far_in_its_tail():
 
 @torch.no_grad()
 def test_the_even_mixture_ranks_like_the_power_law():
-    kde, random = MultiScaleKDE(Settings.resolve(), CPU), Random(0, CPU)
+    kde, random = unfitted(details_of(molecules(1))).kde, Random(0, CPU)
     squared = 0.05 + random.uniform(200, 1) * 3 + random.uniform(200, 100)
     found, closed = kde(*kde.nearest(squared, torch.ones(100))[:2]), (-8 * (squared + 0.01).log()).logsumexp(1)
     assert torch.corrcoef(torch.stack([found, closed]).argsort(1).argsort(1).float())[0, 1] > 0.995
@@ -146,7 +173,7 @@ def test_the_even_mixture_ranks_like_the_power_law():
 
 @torch.no_grad()
 def test_keeping_duplicates_once_changes_nothing():
-    kde, points, copies = MultiScaleKDE(Settings.resolve(), CPU), Random(0, CPU).normal(30, 4), torch.arange(30) % 7 + 1
+    kde, points, copies = unfitted(details_of(molecules(1))).kde, Random(0, CPU).normal(30, 4), torch.arange(30) % 7 + 1
     first, every = copies.cumsum(0) - copies, points.repeat_interleave(copies, 0)
     once = (
         torch.cdist(points.double(), points.double()).square().float(),
@@ -160,13 +187,13 @@ def test_keeping_duplicates_once_changes_nothing():
 @torch.no_grad()
 @pytest.mark.parametrize("most", [64, 1024])
 def test_the_nearest_node_search(most):
-    random, nodes = Random(0, CPU), NodeDensity()
+    random, nodes = Random(0, CPU), Nodes.new()
     points, graphs = random.normal(700, 40), torch.arange(700) // 10
-    owners = nodes.fit(points, graphs, most, random)
+    owners = nodes.fit_points(points, graphs, most, random)
     distances = torch.cdist(points.double(), nodes.points.double()).float()
     for hidden, allowed in ((None, distances), ((graphs, owners), distances + 1e3 * (graphs[:, None] == owners))):
-        expected = (allowed.amin(1).square() + SOFTENING**2).sqrt() - SOFTENING
-        torch.testing.assert_close(nodes(points, hidden), expected)
+        expected = (allowed.amin(1).square() + nodes.softening**2).sqrt() - nodes.softening
+        torch.testing.assert_close(nodes.distances(points, hidden), expected)
     assert len(nodes.points.unique(dim=0)) == min(most, 700)
 
 
@@ -217,8 +244,8 @@ def test_each_planted_edit_is_one_of_its_kind(kind, labels, gone, new):
 def test_view_distances_add_up():
     model = (detector := LGKDE(epochs=0).fit(molecules(50))).learned_.model
     found, nearest = model.assess(detector.conform(molecules(4, seed=1))), torch.arange(4)
-    by_view = model.metric.view_distances(found.embedding, model.references[nearest])
-    torch.testing.assert_close(sum(by_view.values()), found.squared.diagonal(), atol=1e-4, rtol=1e-4)
+    by_view = model.distance.squared_by_view(found.seen.embedding, model.references[nearest])
+    torch.testing.assert_close(sum(by_view.values()), found.seen.squared.diagonal(), atol=1e-4, rtol=1e-4)
 
 
 @seeded

@@ -7,7 +7,7 @@ import pytest
 from lgkde import LGKDE, InputError, read_graphs
 from lgkde.evaluation.planted import KINDS, plant
 from lgkde.evaluation.ranking import ranking_metrics
-from lgkde.model import density
+from lgkde.model.ops import devices
 from tests.detector.samples import molecules, renumbered, rings
 
 
@@ -44,7 +44,7 @@ def test_a_score_ignores_company_numbering_and_batch_size(detector, graphs, requ
     detector = request.getfixturevalue(detector)
     together = detector.score(graphs)
     others = [detector.score([renumbered(graph, seed) for seed, graph in enumerate(graphs)])]
-    monkeypatch.setattr(density, "CHUNK_COST", 1)  # each graph alone
+    monkeypatch.setattr(devices, "CHUNK_COST", 1)  # each graph alone
     for scores in [*others, detector.score(graphs)]:
         np.testing.assert_allclose(scores.anomaly_score, together.anomaly_score, 1e-4, 2e-4)
         np.testing.assert_allclose(scores.log_density, together.log_density, 1e-4, 1e-4)
@@ -81,7 +81,7 @@ def test_gross_anomalies_in_training_are_listed_and_their_kind_still_flagged(see
 def test_too_few_graphs_are_refused_with_the_number_needed():
     with pytest.raises(InputError, match=r"at least 38 normal graphs.*there are 37"):
         LGKDE().fit(rings(37))
-    assert len(LGKDE(epochs=0).fit(rings(38)).calibration_.scores) == 19
+    assert len(LGKDE(epochs=0).fit(rings(38)).calibration_.scores) == 38
 
 
 def test_the_seed_fixes_the_scores():

@@ -9,7 +9,7 @@ import pytest
 
 from lgkde import LGKDE, InputError
 from lgkde.cli import main
-from lgkde.explain.explainer import Explainer
+from lgkde.explain.explainer import Explainer, short_form
 from lgkde.explain.parts import Parts
 from tests.explain import samples
 
@@ -50,7 +50,7 @@ def test_the_json_agrees_with_the_score(ring_model):
         assert sum(shares) == pytest.approx(1)
     distances = [near["distance"] for near in why["nearest"]]
     assert distances == sorted(distances)
-    squared = ring_model.learned_.model.assess(ring_model.conform([graph])).squared
+    squared = ring_model.learned_.model.assess(ring_model.conform([graph])).seen.squared
     assert distances[0] == pytest.approx(float(squared.min()) ** 0.5, rel=1e-3)
     assert sum(why["views"].values()) == pytest.approx(1)
     assert sum(why["score_parts"].values()) == pytest.approx(why["anomaly_score"], rel=1e-4)
@@ -137,7 +137,8 @@ def test_flagged_rows_have_a_line_and_a_kind(log_model, log_drop):
 
 
 def test_a_graph_with_no_finding_names_its_suspects(ring_model):
-    lines, kinds = Explainer.of(ring_model.learned_).short_forms(ring_model.conform(samples.rings(10, 7)))
+    findings = Explainer.of(ring_model.learned_).leading_findings(ring_model.conform(samples.rings(40, 7)))
+    lines, kinds = zip(*map(short_form, findings), strict=True)
     plain = [line for line in lines if line.startswith("most unusual")]
     assert plain and all(re.fullmatch(r"most unusual at node v.* \| nearest normal graph: r\d+", p) for p in plain)
     assert all(kinds)

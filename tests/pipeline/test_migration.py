@@ -75,6 +75,9 @@ def test_edits_survive_and_win_as_they_did_even_after_a_crash(root, tmp_path, mo
     assert (params.detector.gamma_th, params.detector.seed) == (0.2, 4)
     assert (params.normal_labels, params.read) == (["ok"], {"graph_column": "trace_id"})
     assert "gamma_th: 0.2  # ours, and " in (root / "params.yaml").read_text()
+    stages = stages.replace("      - stages/threshold.json: {cache: false}\n", "").replace(
+        ", stages/threshold.json", ""
+    )
     expected, text = yaml.safe_load(stages), (root / "dvc.yaml").read_text()
     expected["stages"]["calibrate"]["metrics"].append("stages/metrics.json")
     assert yaml.safe_load(text) == expected and "# from a wrapper\n\n  # Ours\n" in text

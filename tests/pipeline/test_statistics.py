@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from lgkde import LGKDE, InputError, read_graphs
+from lgkde import LGKDE, read_graphs
 from lgkde.stats.calibration import Calibration
 from lgkde.stats.drift import DriftCheck
-from lgkde_flows.training import gate, roles
+from lgkde_flows.training import gate
 from lgkde_flows.workspace.params import Gate
 from tests.pipeline.support import ring_edges
 
@@ -19,28 +19,6 @@ from tests.pipeline.support import ring_edges
 def rings(count, seed=0):
     rng = random.Random(seed)
     return [nx.Graph(ring_edges(rng)) for _ in range(count)]
-
-
-def test_the_gate_s_graphs_stay_its_own_as_data_grows_and_is_reordered():
-    old = rings(300)
-    renumbered = [nx.Graph((-u, -v) for u, v in reversed(list(graph.edges))) for graph in reversed(old)]
-    before, after = (roles.assign_roles(read_graphs(graphs), 0.05) for graphs in (old, rings(200, 1) + renumbered))
-    both = before.merge(after, on="key")
-    assert len(both) == 300 and ((both["role_x"] == "gate") == (both["role_y"] == "gate")).all()
-
-
-def test_copies_of_one_graph_fill_every_role():
-    shares = roles.assign_roles(read_graphs([nx.path_graph(4)] * 2000), 0.05)["role"].value_counts(normalize=True)
-    assert shares.to_dict() == pytest.approx({"fit": 0.68, "calibrate": 0.17, "gate": 0.15}, abs=0.03)
-
-
-def test_a_small_set_gives_up_its_gate_before_it_is_refused():
-    assert roles.assign_roles(read_graphs(rings(38)), 0.05)["role"].value_counts().to_dict() == {
-        "fit": 19,
-        "calibrate": 19,
-    }
-    with pytest.raises(InputError, match="at least 38"):
-        roles.assign_roles(read_graphs(rings(37)), 0.05)
 
 
 def test_auroc_comparison_holds_its_level_and_sees_a_real_loss():

@@ -66,8 +66,10 @@ def test_dvc_repro_skips_what_has_not_changed(root):
         return [line.split("'")[1] for line in dvc(root, "repro").splitlines() if line.startswith("Running stage")]
 
     assert stages_run() == ["settings"]
-    edit_params(root, gamma_th=0.1, drops={"schedule": 5})
-    assert stages_run() == ["settings", "validate", "calibrate"]
+    edit_params(root, drops={"schedule": 5})
+    assert stages_run() == ["settings"]
+    edit_params(root, gamma_th=0.1)
+    assert stages_run() == ["settings", "validate", "train", "calibrate"]
     assert LGKDE.load(root / "stages/model.lgkde").calibration_.gamma_th == 0.1
 
 

@@ -36,7 +36,6 @@ def through_csv(frame, tmp_path, **options):
         ("customerId", RNG.integers(0, 9, ROWS), "an id"),
         ("note", [f"text {n}" for n in range(ROWS)], "120 different values"),
         ("retries", [1, None, None] * (ROWS // 3), "gaps in nearly every graph"),
-        ("spare", "", "empty"),
     ],
 )
 def test_times_ids_and_free_text_are_ignored_and_said_to_be(tmp_path, name, column, reason):

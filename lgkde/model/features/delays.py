@@ -52,11 +52,8 @@ class Delays(Piece):
     mean: Tensor
 
     def fit(self, details: Details, copies: Tensor, share: float = 0.95, least: int = 8) -> None:
-        batch, self.columns = details.batch, time_columns(details.schema)
-        if batch.directed and len(batch.source) and ["node", DURATION] in self.columns:
-            durations = details.node_numbers(DURATION)
-            self.nested = bool((durations[batch.target] <= 1.01 * durations[batch.source]).float().mean() >= 0.8)
-            self.overlap = details.graphs.starts is not None
+        self.columns, self.nested = time_columns(details.schema), details.nested()
+        self.overlap = details.graphs.starts is not None
         graph, taken, operation, column, _ = self._times(details)
         keys, group, counts = operation.unique(return_inverse=True, return_counts=True)
         limits = _quantiles(taken, group, counts, share)

@@ -25,9 +25,19 @@ class Details:
     @cached_property
     def labels(self) -> Tensor:
         """[N] each node's first category, which is `label` where there is one. Unseen values share one code."""
-        for name, vocabulary in self.schema.node_categories.items():
-            return self._tensor(self.graphs.nodes[name].array.codes.astype(np.int64)).clamp_(max=len(vocabulary))
-        return self.batch.colours
+        return self.category(0) if self.schema.node_categories else self.batch.colours
+
+    def category(self, column: int) -> Tensor:
+        name, vocabulary = list(self.schema.node_categories.items())[column]
+        return self._tensor(self.graphs.nodes[name].array.codes.astype(np.int64)).clamp_(max=len(vocabulary))
+
+    def nested(self) -> bool:
+        """Whether a node's `duration` includes its children's, as a span's does."""
+        batch = self.batch
+        if not (batch.directed and len(batch.source) and DURATION in self.schema.node_attributes):
+            return False
+        durations = self.node_numbers(DURATION)
+        return bool((durations[batch.target] <= 1.01 * durations[batch.source]).float().mean() >= 0.8)
 
     @cached_property
     def merged(self) -> Tensor:

@@ -16,6 +16,7 @@ from lgkde.model.piece import Constants, Piece
 UNSEEN_LENGTH = 3.0  # an unseen label lies farther from every label than any two seen ones do
 MOST_GROUPS = 65536
 MANY_VALUES = 12
+SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
 
 
 class Categories(Piece):
@@ -68,13 +69,16 @@ class Standardiser(Piece):
         means = group_mean(values, group, len(keys))
         variances = group_mean((values - means[group]).square(), group, len(keys))
         centre = values.sum(0) / max(len(values), 1)
-        overall = ((values - centre).square().sum(0) / max(len(values), 1)).clamp(min=0.02**2)
+        # A column with few values is taken to vary by 2% at least. Many in a narrow band, such as 5e9 ± 5, show that
+        # the band is truly that narrow.
+        floor = values.new_tensor([1e-26 if len(own.unique()) >= MANY_VALUES else 0.02**2 for own in values.T])
+        overall = ((values - centre).square().sum(0) / max(len(values), 1)).maximum(floor)
         # A small group borrows from the variance within all groups; none is narrower than a quarter of its deviation.
         rows = counts[:, None]
-        within = ((variances * rows).sum(0) / max(len(values) - len(keys), 1)).maximum(overall / 400).clamp(min=0.02**2)
+        within = ((variances * rows).sum(0) / max(len(values) - len(keys), 1)).maximum(overall / 400).maximum(floor)
         # s² = (n v + 4 w) / (n + 3) shrinks a group's variance v towards the pooled w.
         shrunk = ((variances * rows + 4 * within) / (rows + 3)).maximum(within / 16)
-        # But many different values in a narrow band, such as 5e9 ± 5, show that the band is truly that narrow.
+        # A group with many values of its own needs little of that.
         different = [torch.bincount(_pairs(group, column)[0], minlength=len(keys)) for column in values.T]
         measured = torch.stack(different, 1) >= MANY_VALUES if different else shrunk > 0
         variances = shrunk.minimum((4 * variances + 1e-26).where(measured, torch.inf))
@@ -118,9 +122,11 @@ class Encoding(nn.Module):
         self.edge_numbers = Standardiser(numbers)
 
     def fit(self, graphs: Graphs, random: Random) -> None:
+        """Learn from the first of these graphs, which should be in random order."""
         self.node_categories.fit(random)
         self.edge_categories.fit(random)
-        self._encode(graphs, fitting=True)
+        sampled = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
+        self._encode(graphs[: max(int(sampled), 8)], fitting=True)
 
     def forward(self, graphs: Graphs) -> Batch:
         """Encode sound graphs that conform to the schema."""

@@ -14,6 +14,7 @@ from lgkde.model.ops.batch import pair_keys, unpair
 from lgkde.model.ops.tensors import look_up, scramble, spans
 from lgkde.model.piece import Piece
 
+MOST_COLUMNS = 16
 EDGE = -1  # stands for the start and the end of a session
 
 
@@ -32,6 +33,7 @@ class Census(Piece):
     | Family | A pattern is |
     | --- | --- |
     | `label` | a node's label |
+    | `category` | a node's value in one other category `column`, such as a status |
     | `link` | an edge, with the labels of its ends |
     | `fan` | a node's label, a neighbour's label, and how many such neighbours it has |
     | `subtree` | a node's surroundings, `length` deep |
@@ -50,6 +52,7 @@ class Census(Piece):
     family: str = "label"
     fine: bool = False
     length: int = 0
+    column: int = 0
     widest_fan: int = 8  # larger numbers of like neighbours are all the same
     keys: Tensor
     counts: Tensor
@@ -73,8 +76,10 @@ class Census(Piece):
 
     def patterns(self, details: Details) -> Patterns:
         batch, kinds = details.batch, self._kinds(details)
-        if self.family in ("label", "subtree"):
-            keys = batch.subtrees(self.length) if self.length else kinds
+        if self.family in ("label", "category", "subtree"):
+            keys = (
+                batch.subtrees(self.length) if self.length else details.category(self.column) if self.column else kinds
+            )
             return Patterns(batch.graph, keys, torch.arange(batch.nodes, device=batch.device), details.labels)
         if self.family == "link":
             rows = torch.arange(len(batch.source), device=batch.device)
@@ -134,6 +139,9 @@ def censuses(schema: Schema, sessions: bool) -> list[Census]:
     """Return a new census for each family that this kind of graph has, from the plainest to the subtlest."""
     levels = [False, True][: len(schema.node_categories)]
     made = [Census.new(family="label", fine=fine) for fine in levels]
+    made[1:1] = (
+        Census.new(family="category", column=k) for k in range(1, min(len(schema.node_categories), MOST_COLUMNS))
+    )
     made += [Census.new(family="missing label")] * bool(levels)
     made += [Census.new(family="link", fine=fine) for fine in levels or [False]]
     made += [Census.new(family="missing link", fine=fine) for fine in levels or [False]]
@@ -142,8 +150,9 @@ def censuses(schema: Schema, sessions: bool) -> list[Census]:
     return [*made, Census.new(family="fan")]
 
 
-def least_counts(found: Patterns, counts: Tensor, graphs: int) -> Tensor:
+def least_counts(counted: tuple[Patterns, Tensor], graphs: int) -> Tensor:
     """Return [G] the count of each graph's rarest pattern; infinite where it has none."""
+    found, counts = counted
     return counts.new_full((graphs,), torch.inf).scatter_reduce_(0, found.graph, counts, "amin")
 
 

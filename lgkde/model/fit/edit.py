@@ -1,6 +1,6 @@
 """A change to every graph of a batch at once."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -42,7 +42,10 @@ class Edit:
         unchanged = torch.arange(len(self.donors), device=self.donors.device)
         return Edit(
             self.donors + other.donors - unchanged,
-            *(torch.cat([getattr(self, own.name), getattr(other, own.name)]) for own in fields(self)[1:5]),
+            torch.cat([self.removed, other.removed]),
+            torch.cat([self.source, other.source]),
+            torch.cat([self.target, other.target]),
+            torch.cat([self.like, other.like]),
             self.repeats * other.repeats,
             self.node_shifts + other.node_shifts,
             self.edge_shifts + other.edge_shifts,

@@ -23,7 +23,7 @@ from lgkde.model.parts.base import Observation
 from lgkde.model.views.base import NodeValues
 from lgkde.settings import Settings
 
-SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
+SAMPLE_COST = 200_000  # nodes from which the views' scales are taken
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ def fit_model(
     random, model = Random(settings.seed, device), new_model(settings, schema, device)
     order = np.r_[:trusted, trusted + np.random.default_rng(settings.seed).permutation(len(graphs) - trusted)]
     graphs, distance = graphs[order], model.distance
-    sampled = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
-    model.encoding.fit(graphs[: max(int(sampled), 8)], random)
+    model.encoding.fit(graphs, random)
     found = choose_references(graphs, model, settings.max_references)
     _fit_scales(distance, found)
     batch, copies, first, nodes = found.batch, found.copies, found.first.cpu().numpy(), distance.scale(found.views)
@@ -122,5 +121,5 @@ def _fit_parts(model: DensityModel, seen: Observation, settings: Settings, rando
         else:
             part.scale.fit(raw[name], model.copies, part.least)
     if len(raw) > 1:
-        model.join.fit(model.parts, {name: part.scale(raw[name]) for name, part in model.parts.items()}, model.copies)
+        model.join.fit(model.parts, model.evidence(raw), seen.details, model.copies)
     model.null = raw  # TEMP

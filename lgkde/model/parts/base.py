@@ -58,14 +58,14 @@ class Part(Piece):
 
     Attributes:
         weight: from the setting that the class names as `setting`; a part with none is left out.
-        alarm: whether it can flag a graph alone. Other parts add up.
+        alarm: the onset, in nats, from which it flags a graph alone; None for a part that adds up with the others.
         least: the smallest difference in its raw value that is worth a nat; None if that is in nats already.
     """
 
     setting = ""
     means = ""  # in a reader's words
     weight: float = 1.0
-    alarm: bool = False
+    alarm: float | None = None
     least: float | None = None
 
     def __init__(self, constants: Constants) -> None:

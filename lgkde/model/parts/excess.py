@@ -17,7 +17,7 @@ class Excess(Part):
 
     setting = "excess_weight"
     means = "time lost"
-    least: float | None = 0.25
+    least: float | None = 0.1
 
     def __init__(self, constants: Constants) -> None:
         super().__init__(constants)

@@ -9,6 +9,8 @@ from lgkde.model.parts.base import Observation, Part
 from lgkde.model.piece import Constants
 from lgkde.settings import Settings
 
+ONSET = 6.0
+
 
 class Rarest(Part):
     """max over families of -log p, where p is the share of training graphs whose own rarest pattern is as rare.
@@ -25,7 +27,7 @@ class Rarest(Part):
 
     setting = "rarity_weight"
     means = "a rare finding"
-    alarm: bool = True
+    alarm: float | None = ONSET
     families: int = 0
     prior: float = 0.05
     least_counts: Tensor
@@ -38,8 +40,9 @@ class Rarest(Part):
     def fit(self, seen: Observation, settings: Settings, random: Random) -> Tensor | None:
         details, copies = seen.details, seen.memory.copies
         self.censuses = nn.ModuleList(censuses(details.schema, details.graphs.steps is not None))
-        self.families = len(self.censuses)
-        own = torch.stack([least_counts(*census.fit(details, copies), len(copies)) for census in self.each])
+        # A small set cannot show that anything is rarer than one in its size.
+        self.families, self.alarm = len(self.censuses), min(ONSET, float(copies.sum().log()) + 0.5)
+        own = torch.stack([least_counts(census.fit(details, copies), len(copies)) for census in self.each])
         self.least_counts, order = own.sort(1)
         self.reached = nn.functional.pad(copies[order].cumsum(1), (1, 0))
         return self.surprise(own).amax(0)
@@ -49,7 +52,7 @@ class Rarest(Part):
         return [census for census in self.censuses if isinstance(census, Census)]
 
     def forward(self, seen: Observation) -> Tensor:
-        return self.surprise(torch.stack([least_counts(*c(seen.details), len(seen.batch)) for c in self.each])).amax(0)
+        return self.surprise(torch.stack([least_counts(c(seen.details), len(seen.batch)) for c in self.each])).amax(0)
 
     def surprise(self, counts: Tensor) -> Tensor:
         """Return [F, G] -log p, from the count of each graph's rarest pattern in each family."""

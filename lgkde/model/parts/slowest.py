@@ -12,7 +12,7 @@ class Slowest(Excess):
 
     setting = "slowest_weight"
     means = "one slow call"
-    alarm: bool = True
+    alarm: float | None = 4.0
     least: float | None = 0.15
 
     def forward(self, seen: Observation) -> Tensor:

@@ -132,6 +132,7 @@ def _spans(document: dict[str, Any]) -> Iterator[tuple[tuple, dict[str, Any]]]:
             for span in scope.get("spans") or []:
                 status = str((span.get("status") or {}).get("code", 0)).lower().removeprefix("status_code_")
                 kind = str(span.get("kind", 0)).lower().removeprefix("span_kind_")
+                start: float | None
                 try:
                     began = int(_get(span, "startTimeUnixNano"))
                     start, duration = float(began), (int(_get(span, "endTimeUnixNano")) - began) / 1e6

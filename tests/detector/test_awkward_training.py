@@ -1,0 +1,112 @@
+"""The false-alarm rate holds, and faults are found, on the training data that people really have."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.awkward import (
+    FAULTS,
+    SOURCES,
+    awkward,
+    faulty_traces,
+    meshes,
+    mixture,
+    odd_columns,
+    repeating,
+    sessions,
+    traces,
+)
+from lgkde import LGKDE, read_graphs
+from lgkde.stats.drift import chance_of_flags
+
+
+def rng(seed=0):
+    return np.random.default_rng(seed)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@settings(max_examples=2, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 999), st.sampled_from([60, 520, 150]))
+def test_fresh_graphs_are_flagged_at_about_gamma(source, seed, count):
+    train, fresh = awkward(source, seed, count, 300)
+    detector = LGKDE(seed=seed, epochs=1, epoch_steps=2).fit(train)
+    assert chance_of_flags(detector.predict(fresh).sum(), 300, 0.05, len(detector.calibration_.scores)) > 0.005
+
+
+@pytest.mark.parametrize(("trained", "scored"), [((110, 128), 129), ((129, 150), 128)])
+def test_no_score_jumps_with_size(trained, scored):
+    detector = LGKDE(epochs=2).fit(meshes(rng(), 150, trained))
+    inside = min(trained, key=lambda size: abs(size - scored))
+    before, after = (detector.decision_function(meshes(rng(1), 60, (size, size))) for size in (inside, scored))
+    assert abs(np.median(after) - np.median(before)) < 0.5 * detector.calibration_.scores.std()
+
+
+def test_a_few_faults_of_each_kind_in_training_are_still_found():
+    made = rng()
+    detector = LGKDE(epochs=5).fit(pd.concat([traces(made, 970), *(faulty_traces(made, kind, 6) for kind in FAULTS)]))
+    assert min(detector.predict(faulty_traces(made, kind, 30)).mean() for kind in FAULTS) >= 0.9
+    assert len(detector.trimmed_) >= 18 and all(name.rpartition(" ")[0] in FAULTS for name in detector.trimmed_)
+    assert not set(detector.trimmed_) & set(detector.learned_.references.ids)
+
+
+def test_sessions_with_as_many_faults_as_gamma_allows():
+    faults = [["open", "read", *["retry"] * n] for n in (1, 2, 3)] + [["open"], ["close", "open"], ["open", "crash"]]
+    bad = sessions(faults * 16)
+    detector = LGKDE(epochs=2).fit(pd.concat([repeating(rng(), 1900), bad.assign(graph_id="bad" + bad["graph_id"])]))
+    assert detector.predict(sessions(faults)).all()
+    assert detector.predict(repeating(rng(1), 1000)).mean() <= 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kind_too_large_for_gamma_is_normal_and_costs_no_recall(seed):
+    detector = LGKDE(seed=seed, epochs=2).fit(mixture(rng(seed), 700))
+    fresh = read_graphs(mixture(rng(9), 1500))
+    flags = detector.predict(fresh)
+    assert flags[fresh.node_counts == 1].mean() <= 0.15 and flags[fresh.node_counts > 25].mean() <= 0.17
+    assert detector.predict(faulty_traces(rng(), "slow call", 30)).mean() >= 0.9
+
+
+def test_the_commonest_graphs_score_lowest():
+    train = repeating(rng(), 1500)
+    scores = LGKDE(epochs=8).fit(train).score(train)["anomaly_score"]
+    counts = train.groupby("graph_id", sort=False)["event"].agg(" ".join).pipe(lambda own: own.map(own.value_counts()))
+    assert scores[counts.to_numpy() == counts.max()].max() <= scores.quantile(0.5)
+
+
+def test_one_odd_graph_cannot_set_a_small_set_s_threshold():
+    made = rng()
+    detector = LGKDE(epochs=2).fit(pd.concat([traces(made, 99), faulty_traces(made, "slow call", 1)]))
+    assert len(detector.calibration_.scores) == 100
+    assert 0.005 < detector.predict(traces(made, 600)).mean() < 0.11
+
+
+@pytest.fixture(scope="module")
+def on_odd_columns():
+    return LGKDE(epochs=2).fit(odd_columns(rng(), 600))
+
+
+def test_large_quantities_and_many_operations_are_used(on_odd_columns):
+    schema = on_odd_columns.schema_
+    assert {"bytes", "level"} < set(schema.node_attributes) and len(schema.node_categories["operation"]) > 256
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "named"), [("status", "ERROR", "status ERROR"), ("level", 5e9 + 100, "level")]
+)
+def test_a_change_in_a_quiet_column_is_flagged_and_named(on_odd_columns, column, value, named):
+    table = odd_columns(rng(1), 30)
+    table.loc[table["service"] == "auth", column] = value
+    scores = on_odd_columns.score(table, explain=True)
+    assert scores["is_anomaly"].all() and scores["explanation"].str.contains(named).mean() >= 0.9
+
+
+@pytest.mark.parametrize(("factor", "unit"), [(1000, "microseconds"), (0.001, "seconds")])
+def test_durations_in_another_unit_are_named(on_odd_columns, caplog, factor, unit):
+    table = odd_columns(rng(1), 30)
+    with caplog.at_level(logging.WARNING, "lgkde"):
+        scores = on_odd_columns.score(table.assign(duration=table["duration"] * factor), explain=True)
+    assert f"this is {unit}" in caplog.text and scores["explanation"][scores["is_anomaly"]].str.contains(unit).all()
