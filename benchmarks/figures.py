@@ -73,8 +73,8 @@ def density_recovery(out: Path, seeds: int) -> None:
 def maps(out: Path, mutag: Graphs) -> None:
     detector = LGKDE().fit(split(mutag).normal)
     model = detector.learned_.model
-    embedded = model.assess(detector.conform(mutag)).embedding
-    squared = {"lgkde": model.metric.distances(embedded, embedded).numpy()}
+    embedded = model.assess(detector.conform(mutag)).seen.embedding
+    squared = {"lgkde": model.distance.squared(embedded, embedded).numpy()}
     squared |= {f"{name} kernel": 2 - 2 * kernel().fit_transform(to_grakel(mutag)) for name, kernel in KERNELS.items()}
     figure = Figure((10, 3.4), layout="constrained")
     for axes, (name, distances) in zip(figure.subplots(1, 3), squared.items(), strict=True):

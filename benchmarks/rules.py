@@ -43,7 +43,7 @@ def totals(graphs: Graphs) -> pd.DataFrame:
 
 def all_values(graphs: Graphs) -> pd.DataFrame:
     """Every number of every node, for graphs that all have the same nodes."""
-    table = graphs.nodes.select_dtypes("number").set_index([owners(graphs.node_counts), graphs.node_ids])
+    table = graphs.nodes.select_dtypes("number").set_index([owners(graphs.node_counts), np.asarray(graphs.node_ids)])
     return table.unstack().fillna(0)
 
 

@@ -99,7 +99,14 @@ class Drivers:
             kind = f"{of} {column} high"
             if part.delays.nested and column == DURATION and row in parts.source:
                 text, kind = f"{text} apart from its calls", "own time high"
-            return Finding(kind, subject, f"{text}; 95% of its kind have at most {usual}", np.array([row]), of, STATED)
+            return Finding(
+                kind,
+                subject,
+                f"{text}; {part.delays.share:.0%} of its kind have at most {usual}",
+                np.array([row]),
+                of,
+                STATED,
+            )
 
         return words
 

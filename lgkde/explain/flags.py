@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lgkde.data.graphs import DURATION, Graphs
+from lgkde.data.graphs import DURATION, LABEL, Graphs
 from lgkde.explain.explainer import Explainer, short_form
 from lgkde.explain.findings import NOWHERE, Finding
 from lgkde.model.features.delays import time_columns
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 UNITS = {-2: "a millionth", -1: "a thousandth", 1: "1,000 times", 2: "a million times"}
 UNIT_NAMES = {-2: "a far larger unit", -1: "seconds", 1: "microseconds", 2: "nanoseconds"}  # against milliseconds
-LEAST_TIMES = 20
+LEAST_TIMES, MOST_TIMES = 20, 10_000
 LEAST_TRACES, LEAST_GAPS = 3, 4
 NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label high", "link high")
 
@@ -26,7 +26,7 @@ NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label hig
 def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain: bool) -> pd.DataFrame:
     """Lower the severity of flags that bad data accounts for. With `explain`, add `explanation` and `kind`."""
     flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
-    unit = _other_unit(graphs, learned) if len(flagged) > graphs.sound.sum() / 4 else None
+    unit = _other_unit(graphs, learned)
     high = (scores["severity"] == HIGH).to_numpy()
     traces = bool(high.any()) and _are_traces(learned)
     columns = np.full((2, len(scores)), "", object)
@@ -42,13 +42,15 @@ def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain
 
 
 def _other_unit(graphs: Graphs, learned: Learned) -> Finding | None:
-    """Notice a time column in which short and long times alike are off by a power of 1,000."""
+    """Notice a time column in which nearly all times are off by a power of 1,000 from those of their label."""
     for of, name in time_columns(learned.schema):
-        now, usual = (getattr(own, f"{of}s")[name].to_numpy() for own in (graphs, learned.references))
-        now, usual = now[now > 0], usual[usual > 0]
-        if min(len(now), len(usual)) >= LEAST_TIMES:
-            powers = np.log10(np.quantile(now, [0.1, 0.5, 0.9]) / np.quantile(usual, [0.1, 0.5, 0.9])) / 3
-            if (power := round(powers[1])) in UNITS and np.abs(powers - power).max() < 0.25:
+        now, usual = (getattr(own, f"{of}s")[:MOST_TIMES] for own in (graphs, learned.references))
+        now, usual = now[now[name] > 0], usual[usual[name] > 0]
+        kinds, usual_kinds = (own[LABEL].array.codes if LABEL in own else np.zeros(len(own)) for own in (now, usual))
+        ratios = now[name].to_numpy() / usual[name].groupby(usual_kinds).median().reindex(kinds).to_numpy()
+        if len(ratios := ratios[np.isfinite(ratios)]) >= LEAST_TIMES:
+            powers = np.log10(np.quantile(ratios, [0.2, 0.5, 0.8])) / 3
+            if (power := round(powers[1])) in UNITS and np.abs(powers - power).max() < 0.3:
                 text = (
                     f"every {name} is about {UNITS[power]} what training had, so its unit has probably changed: "
                     f"if that was milliseconds, this is {UNIT_NAMES[power]}"

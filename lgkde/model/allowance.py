@@ -10,12 +10,13 @@ from lgkde.model.piece import Piece
 
 LEAST_SHARE, LEAST_GRAPHS = 0.035, 30  # of a kind
 MOST_LABELS, MOST_KINDS = 256, 512
+ROUNDS = 5
 
 
 class Allowance(Piece):
     """What is taken off the scores of a common kind, such as the traces of a complex endpoint:
 
-        a = max(0, the kind's 90th percentile - the 95th percentile of all training graphs).
+        a = max(0, the kind's 92nd percentile - the 95th percentile of all training graphs, after their allowances).
 
     It is phased in from the score `start` to `start` + `ramp` + a, so that low scores stay as they are and the kind's
     graphs keep their order. Graphs are of one kind when they have nearly the same labels, and about the same size.
@@ -29,8 +30,8 @@ class Allowance(Piece):
 
     likeness: float = 0.88
     size_gap: float = 0.5
-    start: float = 2.3
-    ramp: float = 0.7
+    start: float = 0.0
+    ramp: float = 1.0
     labels: Tensor
     kinds: Tensor
     amounts: Tensor
@@ -44,15 +45,19 @@ class Allowance(Piece):
         kinds = kinds[torch.bincount(place, copies).argsort(descending=True, stable=True)[:MOST_KINDS]]
         members = self._alike(kinds, described) * copies  # [K, R]
         common = members.sum(1) >= max(LEAST_SHARE * float(copies.sum()), LEAST_GRAPHS)
-        amounts = scores.new_tensor([quantile(scores, own, 0.9) for own in members[common]])
-        amounts -= quantile(scores, copies, 0.95)
-        self.kinds, self.amounts = kinds[common][amounts > 0], amounts[amounts > 0]
+        kinds, highs = kinds[common], scores.new_tensor([quantile(scores, own, 0.92) for own in members[common]])
+        lowered = scores
+        for _ in range(ROUNDS):  # each allowance lowers the 95th percentile, which raises the allowances
+            level = float(quantile(lowered, copies, 0.95))
+            self.start, self.kinds, self.amounts = level - self.ramp, kinds[highs > level], highs[highs > level] - level
+            lowered = self._lowered(described, scores)
 
     def forward(self, details: Details, scores: Tensor) -> Tensor:
         """Return [G] scores, less their allowance."""
-        if not len(self.amounts):
-            return scores
-        alike = self._alike(self._describe(details), self.kinds)
+        return self._lowered(self._describe(details), scores) if len(self.amounts) else scores
+
+    def _lowered(self, described: Tensor, scores: Tensor) -> Tensor:
+        alike = self._alike(described, self.kinds)
         amounts = (alike * self.amounts).sum(1) / alike.sum(1).clamp(min=1)
         return scores - amounts * ((scores - self.start) / (self.ramp + amounts)).clamp(0, 1)
 

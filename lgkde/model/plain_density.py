@@ -25,7 +25,7 @@ class PlainDensity(Piece):
     fills: Tensor
 
     def fit(self, copies: Tensor) -> None:
-        self.bandwidths = copies.new_tensor([0.5, 1.0, 2.0]) * copies.sum() ** -0.2
+        self.bandwidths = copies.new_tensor([0.5, 0.7, 1.0]) * copies.sum() ** -0.2
 
     def forward(self, seen: Observation) -> Tensor:
         squared, copies = seen.squared, seen.memory.copies

@@ -65,10 +65,12 @@ def test_the_parts_by_plain_arithmetic():
             spans["duration"] - waited.reindex(zip(spans.trace_id, spans.span_id, strict=True), fill_value=0).to_numpy()
         )
 
-    usual = own_times(table).groupby(table["service"]).agg(lambda own: sorted(own)[int(0.95 * len(own))])
-    usual, mean = fresh["service"].map(usual), own_times(table).mean()
-    late = (own_times(fresh) - usual).clip(lower=0)
-    np.testing.assert_allclose(raw["excess"], (late / mean).groupby(fresh.trace_id).sum(), atol=1e-4)
+    def lateness(share):
+        usual = own_times(table).groupby(table["service"]).agg(lambda own: sorted(own)[int(share * len(own))])
+        return (own_times(fresh) - fresh["service"].map(usual)).clip(lower=0), fresh["service"].map(usual)
+
+    mean, (late, usual) = own_times(table).mean(), lateness(0.98)
+    np.testing.assert_allclose(raw["excess"], (lateness(0.9)[0] / mean).groupby(fresh.trace_id).sum(), atol=1e-4)
     np.testing.assert_allclose(raw["slowest"], np.log1p(late / (usual + mean)).groupby(fresh.trace_id).max(), atol=1e-4)
 
     known, new = (np.log1p(pd.crosstab(spans.trace_id, spans.service)) for spans in (table, fresh))

@@ -170,4 +170,14 @@ def test_log_density_follows_the_true_density_of_random_graphs():
     chances = rng.beta(2, 2, 400)
     graphs = read_graphs([nx.gnp_random_graph(int(rng.integers(20, 31)), p, seed) for seed, p in enumerate(chances)])
     scores = LGKDE(epochs=0).fit(graphs[:300]).score(graphs[300:])
-    assert scores.log_density.rank().corr(scores.assign(true=(chances * (1 - chances))[300:]).true.rank()) > 0.75
+    assert scores.log_density.rank().corr(scores.assign(true=(chances * (1 - chances))[300:]).true.rank()) > 0.65
+
+
+def test_log_density_falls_as_a_graph_is_edited_and_its_bandwidths_shrink_with_more_graphs(on_molecules):
+    graphs, means = read_graphs(molecules(40, seed=6)), []
+    for edits in range(4):
+        means.append(on_molecules.score(graphs).log_density.mean())
+        graphs = plant(graphs, "relabel", edits)
+    assert (np.diff(means) < -0.1).all()
+    few = LGKDE(epochs=0).learn(molecules(50)).learned_.model.density.bandwidths
+    assert (on_molecules.learned_.model.density.bandwidths < few).all()

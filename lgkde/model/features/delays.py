@@ -34,30 +34,31 @@ def time_columns(schema: Schema) -> list[list[str]]:
 
 
 class Delays(Piece):
-    """The 95th percentile of each time column, for each kind of node or link.
+    """The time that a `share` of each kind of node or link stays within, for each time column.
 
     Attributes:
         nested: whether a node's `duration` includes its children's, as in a trace. Its own time is then judged, so
             that a delay counts once, and against the span that caused it.
         overlap: whether training had start times, by which children that ran together count once.
-        operations, limits: the sorted kinds, and each one's percentile; then one for each column, for other kinds.
+        operations, limits: the sorted kinds, and each one's limit; then one for each column, for other kinds.
         mean: the mean time in training.
     """
 
     columns: Sequence[Sequence[str]] = ()
+    share: float = 0.9
     nested: bool = False
     overlap: bool = False
     operations: Tensor
     limits: Tensor
     mean: Tensor
 
-    def fit(self, details: Details, copies: Tensor, share: float = 0.95, least: int = 8) -> None:
+    def fit(self, details: Details, copies: Tensor, least: int = 8) -> None:
         self.columns, self.nested = time_columns(details.schema), details.nested()
         self.overlap = details.graphs.starts is not None
         graph, taken, operation, column, _ = self._times(details)
         keys, group, counts = operation.unique(return_inverse=True, return_counts=True)
-        limits = _quantiles(taken, group, counts, share)
-        others = _quantiles(taken, column, torch.bincount(column, minlength=len(self.columns)), share)
+        limits = _quantiles(taken, group, counts, self.share)
+        others = _quantiles(taken, column, torch.bincount(column, minlength=len(self.columns)), self.share)
         self.operations, self.limits = keys[counts >= least], torch.cat([limits[counts >= least], others])
         self.mean = ((taken * copies[graph]).sum() / copies[graph].sum()).clamp(min=1e-12)
 

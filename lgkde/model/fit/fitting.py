@@ -122,4 +122,3 @@ def _fit_parts(model: DensityModel, seen: Observation, settings: Settings, rando
             part.scale.fit(raw[name], model.copies, part.least)
     if len(raw) > 1:
         model.join.fit(model.parts, model.evidence(raw), seen.details, model.copies)
-    model.null = raw  # TEMP

@@ -73,7 +73,7 @@ class Part(Piece):
         self.scale = self.new_scale()
 
     def new_scale(self) -> Scale:
-        return Scale.new(bend=None if self.least is None else 2.0)
+        return Scale.new(bend=None if self.least is None else 1.0)
 
     def fit(self, seen: Observation, settings: Settings, random: Random) -> Tensor | None:
         """Learn from the references, and return their [R] raw values, each found with one copy of itself left out.

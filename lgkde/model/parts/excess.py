@@ -10,14 +10,14 @@ from lgkde.settings import Settings
 
 
 class Excess(Part):
-    """Σ max(0, time - its operation's 95th percentile), in units of the mean time.
+    """Σ max(0, time - its operation's 90th percentile), in units of the mean time.
 
     It adds times, not ratios: 100 ms becoming 1 s counts, and 0.1 ms becoming 1 ms does not. Nor does being faster.
     """
 
     setting = "excess_weight"
     means = "time lost"
-    least: float | None = 0.1
+    least: float | None = 0.2
 
     def __init__(self, constants: Constants) -> None:
         super().__init__(constants)

@@ -1,5 +1,6 @@
 """How much of a graph is new."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,6 +9,10 @@ from lgkde.model.ops.tensors import Random
 from lgkde.model.parts.base import Observation, Part
 from lgkde.model.piece import Constants
 from lgkde.settings import Settings
+
+# The part has its full weight where this share of a normal graph's patterns is new. Where hardly any are, `rarest`
+# says it all. Where nearly all are, as in proteins, the sum would only count nodes.
+USEFUL_SHARES = (0.03, 0.1, 0.5, 0.9)
 
 
 class Novelty(Part):
@@ -27,7 +32,11 @@ class Novelty(Part):
     def fit(self, seen: Observation, settings: Settings, random: Random) -> Tensor | None:
         if seen.details.graphs.steps is not None:
             self.census, self.least = Census.new(family="order", length=5), 0.02
-        return self._total(len(seen.batch), *self.census.fit(seen.details, seen.memory.copies))
+        copies = seen.memory.copies
+        found, counts = self.census.fit(seen.details, copies)
+        share = float((copies[found.graph] / (1 + counts)).sum() / copies[found.graph].sum())
+        self.weight *= float(np.interp(share, USEFUL_SHARES, [0, 1, 1, 0]))
+        return self._total(len(seen.batch), found, counts) if self.weight else None
 
     def forward(self, seen: Observation) -> Tensor:
         return self._total(len(seen.batch), *self.census(seen.details))

@@ -5,15 +5,20 @@ from torch import Tensor
 from lgkde.model.features.delays import Times
 from lgkde.model.parts.base import Observation
 from lgkde.model.parts.excess import Excess
+from lgkde.model.piece import Constants
 
 
 class Slowest(Excess):
-    """max log(1 + (time - p) / (p + the mean time)), where p is the operation's 95th percentile."""
+    """max log(1 + (time - p) / (p + the mean time)), where p is the operation's 98th percentile."""
 
     setting = "slowest_weight"
     means = "one slow call"
     alarm: float | None = 4.0
     least: float | None = 0.15
+
+    def __init__(self, constants: Constants) -> None:
+        super().__init__(constants)
+        self.delays.share = 0.98
 
     def forward(self, seen: Observation) -> Tensor:
         times = self.delays(seen.details)
