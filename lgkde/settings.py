@@ -112,10 +112,10 @@ class Settings:
     trim: bool = _setting(True, _FLAG)
 
     # The weight of each file of lgkde/model/parts
-    contrast_weight: float = _setting(2.3, _WEIGHT)
+    contrast_weight: float = _setting(2.7, _WEIGHT)
     novelty_weight: float = _setting(1.0, _WEIGHT)
-    count_weight: float = _setting(0.25, _WEIGHT)
-    total_weight: float = _setting(1.6, _WEIGHT)
+    count_weight: float = _setting(0.3, _WEIGHT)
+    total_weight: float = _setting(2.0, _WEIGHT)
     excess_weight: float = _setting(4.0, _WEIGHT)
     node_weight: float = _setting(0.0, _WEIGHT)
     anomaly_weight: float = _setting(1.0, _WEIGHT)

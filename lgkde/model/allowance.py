@@ -43,8 +43,10 @@ class Allowance(Piece):
         coarse = torch.cat([described[:, :-1], (described[:, -1:] * 4).round() / 4], 1)
         kinds, place = coarse.unique(dim=0, return_inverse=True)
         kinds = kinds[torch.bincount(place, copies).argsort(descending=True, stable=True)[:MOST_KINDS]]
-        members = self._alike(kinds, described) * copies  # [K, R]
+        members = self._alike(kinds, described, self.size_gap) * copies  # [K, R]
         common = members.sum(1) >= max(LEAST_SHARE * float(copies.sum()), LEAST_GRAPHS)
+        # A kind stands apart. The large end of a smooth range of sizes is no kind, and may be flagged for being large.
+        common &= (self._alike(kinds, described, 2 * self.size_gap) * copies).sum(1) <= 1.4 * members.sum(1)
         kinds, highs = kinds[common], scores.new_tensor([quantile(scores, own, 0.92) for own in members[common]])
         lowered = scores
         for _ in range(ROUNDS):  # each allowance lowers the 95th percentile, which raises the allowances
@@ -57,13 +59,13 @@ class Allowance(Piece):
         return self._lowered(self._describe(details), scores) if len(self.amounts) else scores
 
     def _lowered(self, described: Tensor, scores: Tensor) -> Tensor:
-        alike = self._alike(described, self.kinds)
+        alike = self._alike(described, self.kinds, self.size_gap)
         amounts = (alike * self.amounts).sum(1) / alike.sum(1).clamp(min=1)
         return scores - amounts * ((scores - self.start) / (self.ramp + amounts)).clamp(0, 1)
 
-    def _alike(self, some: Tensor, others: Tensor) -> Tensor:
+    def _alike(self, some: Tensor, others: Tensor, size_gap: float) -> Tensor:
         labels = some[:, :-1] @ others[:, :-1].T >= self.likeness
-        return labels & ((some[:, -1:] - others[:, -1]).abs() <= self.size_gap)
+        return labels & ((some[:, -1:] - others[:, -1]).abs() <= size_gap)
 
     def _describe(self, details: Details) -> Tensor:
         """Return [G, L + 2] each graph's set of labels as a unit vector, and then its log size."""

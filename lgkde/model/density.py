@@ -107,7 +107,9 @@ class DensityModel(nn.Module):
 
     def evidence(self, raw: dict[str, Tensor]) -> dict[str, Tensor]:
         """Put the parts' own measures on one scale."""
-        return {name: part.scale(raw[name]) for name, part in self.parts.items()}
+        found = {name: part.scale(raw[name]) for name, part in self.parts.items()}
+        damped = {name: part.damping for name, part in self.parts.items() if part.damping}
+        return found | {name: found[name] * (1 + d) / (1 + d * found["graph"]) for name, d in damped.items()}
 
     def details(self, graphs: Graphs) -> Details:
         return Details(graphs, self.encoding.schema, self.encoding(graphs))

@@ -77,7 +77,7 @@ def _from_1(facts: Facts, groups: Groups) -> None:
     }
     parts = {name: part for name, part in parts.items() if part[0]}
     for name, (weight, row, (gate, onset, steepness), more) in parts.items():
-        constants[f"part.{name}"] = {"weight": weight, "alarm": None, "least": None} | more
+        constants[f"part.{name}"] = {"weight": weight, "alarm": None, "damping": 0.0, "least": None} | more
         constants[f"part.{name}.scale"] = {"bend": None, "gate": gate, "onset": onset, "steepness": steepness}
         state[f"part.{name}.scale.knots"], state[f"part.{name}.scale.heights"] = (
             standards[row].cumsum(0),

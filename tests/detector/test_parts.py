@@ -70,7 +70,7 @@ def test_the_parts_by_plain_arithmetic():
         return (own_times(fresh) - fresh["service"].map(usual)).clip(lower=0), fresh["service"].map(usual)
 
     mean, (late, usual) = own_times(table).mean(), lateness(0.98)
-    np.testing.assert_allclose(raw["excess"], (lateness(0.9)[0] / mean).groupby(fresh.trace_id).sum(), atol=1e-4)
+    np.testing.assert_allclose(raw["excess"], (lateness(0.95)[0] / mean).groupby(fresh.trace_id).sum(), atol=1e-4)
     np.testing.assert_allclose(raw["slowest"], np.log1p(late / (usual + mean)).groupby(fresh.trace_id).max(), atol=1e-4)
 
     known, new = (np.log1p(pd.crosstab(spans.trace_id, spans.service)) for spans in (table, fresh))

@@ -45,7 +45,7 @@ class Delays(Piece):
     """
 
     columns: Sequence[Sequence[str]] = ()
-    share: float = 0.9
+    share: float = 0.95
     nested: bool = False
     overlap: bool = False
     operations: Tensor

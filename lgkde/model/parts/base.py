@@ -59,6 +59,7 @@ class Part(Piece):
     Attributes:
         weight: from the setting that the class names as `setting`; a part with none is left out.
         alarm: the onset, in nats, from which it flags a graph alone; None for a part that adds up with the others.
+        damping: its evidence is multiplied by (1 + damping) / (1 + damping · the `graph` part's).
         least: the smallest difference in its raw value that is worth a nat; None if that is in nats already.
     """
 
@@ -66,6 +67,7 @@ class Part(Piece):
     means = ""  # in a reader's words
     weight: float = 1.0
     alarm: float | None = None
+    damping: float = 0.0
     least: float | None = None
 
     def __init__(self, constants: Constants) -> None:

@@ -10,10 +10,14 @@ from lgkde.settings import Settings
 
 
 class Contrast(Part):
-    """log mean_v exp(logit_v): the log odds of one edit at an unknown node. It counts only where it is sure."""
+    """log mean_v exp(logit_v): the log odds of one edit at an unknown node.
+
+    It counts only where it is sure, and less in a graph that is far from all normal ones, where the network guesses.
+    """
 
     setting = "contrast_weight"
     means = "signs of an edit"
+    damping: float = 1.0
 
     def new_scale(self) -> Scale:
         return Scale.new(gate="slow", onset=2.0)

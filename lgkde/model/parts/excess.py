@@ -10,7 +10,7 @@ from lgkde.settings import Settings
 
 
 class Excess(Part):
-    """Σ max(0, time - its operation's 90th percentile), in units of the mean time.
+    """Σ max(0, time - its operation's 95th percentile), in units of the mean time.
 
     It adds times, not ratios: 100 ms becoming 1 s counts, and 0.1 ms becoming 1 ms does not. Nor does being faster.
     """

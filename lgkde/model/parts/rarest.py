@@ -9,7 +9,7 @@ from lgkde.model.parts.base import Observation, Part
 from lgkde.model.piece import Constants
 from lgkde.settings import Settings
 
-ONSET = 6.0
+ONSET = 6.3
 
 
 class Rarest(Part):

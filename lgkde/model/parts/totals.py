@@ -14,6 +14,7 @@ from lgkde.settings import Settings
 
 MOST_KINDS, MOST_FEATURES = 32, 256
 LEAST_DEVIATION = 0.05
+WHOLE_WEIGHT = 2.0  # of an amount's total in all, beside its many totals by kind
 
 
 class Totals(Neighbours):
@@ -57,6 +58,8 @@ class Totals(Neighbours):
         compressed, weights = torch.asinh(torch.cat(totals, 1) / self.units), copies.double() / copies.sum()
         self.centre = weights @ compressed
         self.deviations = (weights @ (compressed - self.centre).square()).sqrt() + LEAST_DEVIATION
+        whole = torch.cat([torch.arange(own.shape[1], device=batch.device) == 0 for own in totals])
+        self.deviations[whole] /= WHOLE_WEIGHT
         return self.fit_points(seen)
 
     def totals(self, details: Details) -> list[Tensor]:
