@@ -1,65 +1,57 @@
-"""What each part of the default earns, and what a few confirmed anomalies add."""
+"""What each part of the default earns on real anomalies, by family, and a check that no family set its own weights.
+
+Each variant leaves one thing out, or halves or doubles one weight. The fits are untrained, except where the variant
+is about training.
+"""
 
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.protocol import NINE, Job, Result, arguments, both_ways, jobs_for, load, measure, run, short, split
+from benchmarks.protocol import Job, Result, arguments, run
+from benchmarks.real_sets import SETS, SIXTEEN, load_real
 from benchmarks.tables import print_table
-from lgkde.evaluation.planted import KINDS
-from lgkde.settings import Settings
+from lgkde import LGKDE
+from lgkde.evaluation.ranking import ranking_metrics
+from lgkde.settings import EDITS, Settings
 
-VIEWS = dict(Settings.resolve().views)
-POSTER_SETS = ("MUTAG", "PROTEINS_full")
-
-# These need training, so they run on the poster's two sets.
-TRAINED: dict[str, dict] = {
-    "default": {},
-    "no training": {"epochs": 0},
-    "one bandwidth": {"bandwidths": [0.1]},
-    "fixed mixture weights": {"learn_mixture": False},
-    "feature perturbations only": {"perturbations": ["swap_labels"]},
-    "spectral perturbations only": {"perturbations": ["spectral"]},
-    "random edges only": {"perturbations": ["add_edge", "remove_edge"]},
-    "no learned view": {"views": VIEWS | {"learned": 0}},
-    "no contrast part": {"contrast_weight": 0},
-}
-# These concern the fixed parts, so they run untrained, which leaves time for more sets.
-FIXED: dict[str, dict] = {
+DEFAULT = Settings.resolve()
+SUMMED = ("novelty_weight", "count_weight", "total_weight", "excess_weight")
+UNTRAINED: dict[str, dict] = {
     "untrained": {},
-    **{f"no {view} view": {"views": VIEWS | {view: 0}} for view in ("labels", "walks", "subtrees", "profile", "size")},
-    "mean readout (the profile view alone)": {"views": {"profile": 1}},
-    "mean pooling": {"pooling": "mean"},
-    "no spreads": {"neighbours": 0},
-    "no node density": {"node_weight": 0},
+    **{f"{name} × {k:g}": {name: k * getattr(DEFAULT, name)} for name in SUMMED for k in (0, 0.5, 2)},
+    **{f"{name} × 0": {name: 0} for name in ("rarity_weight", "value_weight", "slowest_weight")},
+    "node_weight 0.3": {"node_weight": 0.3},
     "no trimming": {"trim": False},
-    **{f"{count} confirmed anomalies": {"confirmed": count} for count in (5, 10, 20)},
+}
+VARIANTS = {name: {"epochs": 0} | changes for name, changes in UNTRAINED.items()} | {
+    "trained": {},
+    "trained, no contrast": {"contrast_weight": 0},
+    "trained on edits alone": {"perturbations": EDITS},
 }
 
 
 def work(data: Path, job: Job) -> list[Result]:
-    settings = TRAINED[job.method] if job.method in TRAINED else {"epochs": 0} | FIXED[job.method]
-    return [measure(split(load(data, job.set), job.flipped, job.fold, job.seed), job, planted=True, **settings)]
-
-
-def table(title: str, rows: pd.DataFrame, groups: dict[str, tuple[str, ...]]) -> None:
-    def cells(own: pd.DataFrame) -> list[str]:
-        return [both_ways(own, "auroc"), f"{100 * own.groupby('set')[list(KINDS)].mean().mean(axis=1).mean():.1f}"]
-
-    header = ["Variant", *(column for name in groups for column in (name, "planted"))]
-    body = (
-        [method, *(cell for names in groups.values() for cell in cells(own[own["set"].isin(names)]))]
-        for method, own in rows.groupby("method", sort=False)
-    )
-    print_table(f"{title}: AUROC, standard / flipped, and on planted edits", header, body)
+    real = load_real(data, job.set)
+    detector = LGKDE(seed=job.seed, **VARIANTS[job.method]).learn(real.train)
+    return [ranking_metrics(detector.learned_.model.score(detector.conform(real.test))[0], real.abnormal)]
 
 
 def main() -> None:
     args = arguments(__doc__).parse_args()
-    poster = {short(name): (name,) for name in POSTER_SETS}
-    fixed = run(work, jobs_for((*NINE, "MUTAG"), FIXED, args.seeds), args)
-    table("Untrained", fixed, poster | {"The nine": NINE})
-    table("Trained", run(work, jobs_for(POSTER_SETS, TRAINED, args.seeds), args), poster)
+    jobs = [
+        Job(name, variant, False, 0, seed) for name in SIXTEEN for variant in VARIANTS for seed in range(args.seeds)
+    ]
+    aurocs = 100 * run(work, jobs, args).pivot_table("auroc", "method", "set", sort=False)
+    family = pd.Series({name: SETS[name][0] for name in aurocs})
+    table = aurocs.T.groupby(family, sort=False).mean().T.assign(Mean=aurocs.mean(axis=1))
+    print_table("AUROC", ["Variant", *table], ([name, *(f"{v:.1f}" for v in row)] for name, row in table.iterrows()))
+
+    rows = []
+    for name in family.unique():
+        best = aurocs.loc[list(UNTRAINED), family != name].mean(axis=1).idxmax()
+        rows.append([name, best, f"{table.loc[best, name]:.1f}", f"{table.loc['untrained', name]:.1f}"])
+    print_table("Leaving each family out", ["Family", "The others' choice", "Its AUROC", "The default's"], rows)
 
 
 if __name__ == "__main__":

@@ -60,18 +60,19 @@ class LGKDE:
             false_alarms: flagged graphs confirmed as normal. They are learned from, and never trimmed.
         """
         graphs, conformed = self._sound(graphs)
-        roles = assign_roles(conformed, self.gamma_th, self.settings.seed)["role"].to_numpy()
+        roles = assign_roles(conformed, self.settings)["role"].to_numpy()
         if copies := int((roles == COPY).sum()):
             log.info("Left out %s graphs that are copies of others", f"{copies:,}")
         fitting = graphs[roles == FIT]
-        self._learned, self._calibration = self._learn(fitting, anomalies, false_alarms), None
+        self._learned, self._calibration = self._learn(fitting, anomalies, false_alarms, self.settings), None
         if CALIBRATE in roles:
             return self.calibrate(graphs[roles == CALIBRATE])
         return self.cross_calibrate(fitting, anomalies, false_alarms)
 
     def learn(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
         """Learn the density from all these graphs. `calibrate` must follow, on others, or `cross_calibrate`."""
-        self._learned, self._calibration = self._learn(self._sound(graphs)[0], anomalies, false_alarms), None
+        self._learned = self._learn(self._sound(graphs)[0], anomalies, false_alarms, self.settings)
+        self._calibration = None
         return self
 
     def calibrate(self, graphs: Any) -> Self:
@@ -81,11 +82,17 @@ class LGKDE:
         return self._set_threshold(graphs, model.score(graphs)[0], model.outliers(graphs))
 
     def cross_calibrate(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
-        """Set the threshold on what `learn` was given, scoring each third of the graphs by a model of the others."""
+        """Set the threshold on what `learn` was given, scoring each third of the graphs by a model of the others.
+
+        The three models share the epochs of one, so this takes about as long as `learn` did.
+        """
+        if not self.learned_.settings.common_scale:
+            raise InputError("this model's scores are on no common scale: call calibrate, on graphs that were held out")
         graphs, conformed = self._sound(graphs)
         fold, scores = folds(conformed, self.settings.seed), np.full(len(graphs), np.nan)
+        brief = replace(self.learned_.settings, epochs=-(-self.learned_.settings.epochs // FOLDS))
         for own in (fold == number for number in range(FOLDS)):
-            others = self._learn(graphs[~own], anomalies, false_alarms)
+            others = self._learn(graphs[~own], anomalies, false_alarms, brief)
             held_out = others.schema.conform(graphs[own])
             scores[np.flatnonzero(own)[held_out.sound]] = others.model.score(held_out[held_out.sound])[0]
         # A graph that repeats gets one exact score from the final model, which the threshold must not fall just under.
@@ -110,12 +117,12 @@ class LGKDE:
         sound = sound_graphs(conformed, self.settings.max_rejected_share)
         return graphs if len(sound) == len(graphs) else graphs[conformed.sound], sound
 
-    def _learn(self, graphs: Graphs, anomalies: Any, false_alarms: Any) -> Learned:
+    def _learn(self, graphs: Graphs, anomalies: Any, false_alarms: Any, settings: Settings) -> Learned:
         """Learn everything, the schema included, from these graphs alone."""
         from lgkde.model.fit.fitting import fit_model
 
-        settings, schema, trusted = self.settings, Schema.infer(graphs), 0
-        device, graphs = choose_device(settings.device), schema.conform(graphs)
+        schema, trusted = Schema.infer(graphs), 0
+        device, graphs = choose_device(self.settings.device), schema.conform(graphs)
         if (confirmed := _confirmed(false_alarms, schema)) is not None:
             confirmed = sound_graphs(confirmed, 1)
             schema, trusted = schema.widened(confirmed), len(confirmed)

@@ -156,6 +156,11 @@ class Settings:
             raise InputError("several kernel_widths need exact MMD: set frequencies to 0")
         return settings
 
+    @property
+    def common_scale(self) -> bool:
+        """Whether any two fits put their scores on one scale. A bare -log f, as the paper has it, is on none."""
+        return bool(self.rarity_weight or self.count_weight)
+
     def to_dict(self) -> dict[str, Any]:
         """Return plain values for YAML or JSON, which `resolve` reads back."""
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}

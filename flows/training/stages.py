@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import lgkde
 from lgkde.errors import InputError
+from lgkde.settings import Settings
 from lgkde.whole_files import whole_file
 
 from ..workspace import Workspace
@@ -63,9 +64,7 @@ def validate(workspace: Workspace) -> None:
     if broken:
         log.warning("Training leaves out malformed graphs: %s", broken)
 
-    roles = assign_roles(
-        conformed[conformed.sound], inputs["detector"]["gamma_th"], inputs["detector"]["seed"], GATE_SHARE
-    )
+    roles = assign_roles(conformed[conformed.sound], Settings.resolve(**inputs["detector"]), GATE_SHARE)
     roles["position"] = conformed.sound.nonzero()[0]
     with whole_file(workspace.stages / "roles.parquet") as partial:
         roles.to_parquet(partial)

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -28,14 +29,17 @@ def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain
     flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
     unit = _other_unit(graphs, learned)
     high = (scores["severity"] == HIGH).to_numpy()
-    traces = bool(high.any()) and _are_traces(learned)
+    traces = bool(high.any() or (explain and len(flagged))) and _are_traces(learned)
     columns = np.full((2, len(scores)), "", object)
-    if len(flagged) and (explain or traces or unit):
-        findings = Explainer.of(learned).leading_findings(graphs[flagged])
-        causes = [unit] * len(flagged) if unit or not traces else _lost_spans(graphs, flagged, findings)
-        for row, own, cause in zip(flagged, findings, causes, strict=True):
+    rows = flagged if explain else np.flatnonzero(high & traces)
+    if len(rows):
+        findings = Explainer.of(learned).leading_findings(graphs[rows])
+        causes = _lost_spans(graphs, rows, high[rows], findings) if traces and not unit else [unit] * len(rows)
+        for row, own, cause in zip(rows, findings, causes, strict=True):
             columns[:, row] = short_form([cause, *own] if cause else own)
-        scores.loc[flagged[[cause is not None for cause in causes]], "severity"] = LOW
+        scores.loc[rows[[cause is not None for cause in causes]], "severity"] = LOW
+    if unit:
+        scores.loc[flagged, "severity"] = LOW
     if not explain:
         return scores
     return scores.assign(explanation=pd.array(columns[0], "str"), kind=pd.array(columns[1], "str"))
@@ -74,11 +78,13 @@ def _roots(graphs: Graphs) -> NDArray[np.int64]:
     return np.diff(np.append(0, np.cumsum(called == 0))[graphs.node_offsets])
 
 
-def _lost_spans(graphs: Graphs, flagged: NDArray[np.intp], findings: list[list[Finding]]) -> list[Finding | None]:
+def _lost_spans(
+    graphs: Graphs, flagged: NDArray[np.intp], high: NDArray[np.bool_], findings: list[list[Finding]]
+) -> list[Finding | None]:
     """Name the flagged traces that lost spans account for. Without evidence of loss, a gap is a missing call."""
     orphans = _roots(graphs) - 1
     gaps = [next((own.subject for own in found if own.kind.endswith("absent")), None) for found in findings]
-    places = Counter(gap for gap in gaps if gap is not None)
+    places = Counter(gap for gap in compress(gaps, high) if gap is not None)
     # A real fault takes the same call out of each trace that it strikes, so the commonest gap may stand out.
     spread = len(places) >= LEAST_GAPS or (orphans > 0).sum() >= max(LEAST_TRACES, 0.01 * len(graphs))
     typical = np.median(list(places.values()) or [0])

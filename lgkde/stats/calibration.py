@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lgkde.errors import InputError
 
 OUTLIER_SLACK = 0.4  # of gamma_th
-FAR_SHARE, LEAST_PER_NAT = 2000, 0.5
+FAR_SHARE, LEAST_PER_NAT = 3000, 0.5
 
 
 def graphs_needed(gamma_th: float) -> int:

@@ -11,6 +11,7 @@ from pandas.util import hash_array
 from lgkde.data.content import Keys, contents, keys_of
 from lgkde.data.graphs import Graphs
 from lgkde.errors import InputError
+from lgkde.settings import Settings
 from lgkde.stats.calibration import graphs_needed
 from lgkde.stats.copies import originals
 
@@ -20,12 +21,12 @@ LEAST_RANK = 5  # a held-out set with fewer graphs above the threshold lets a fe
 FOLDS = 3
 
 
-def assign_roles(graphs: Graphs, gamma_th: float, seed: int, gate_share: float = 0) -> pd.DataFrame:
+def assign_roles(graphs: Graphs, settings: Settings, gate_share: float = 0) -> pd.DataFrame:
     """Return each sound, conformed graph's `key` and `role`.
 
     The lowest keys are the gate's, whatever the seed. A small set has no graph to calibrate: see `folds`.
     """
-    content = contents(graphs)
+    content, gamma_th = contents(graphs), settings.gamma_th
     keys, used = keys_of(content), originals(graphs, content)
     gate, least = used & in_share(keys, gate_share), max(2 * graphs_needed(gamma_th), 4)
     if (used & ~gate).sum() < least:  # too few to spare any: the model matters more than its gate
@@ -38,8 +39,9 @@ def assign_roles(graphs: Graphs, gamma_th: float, seed: int, gate_share: float =
         )
     roles = np.select([gate, used], [GATE, FIT], COPY).astype(object)
     free = np.flatnonzero(roles == FIT)
-    if (held_out := round(HELD_OUT_SHARE * len(free))) * gamma_th >= LEAST_RANK:
-        roles[free[_shuffled(keys[free], seed)[:held_out]]] = CALIBRATE
+    held_out = max(round(HELD_OUT_SHARE * len(free)), graphs_needed(gamma_th))
+    if held_out * gamma_th >= LEAST_RANK or not settings.common_scale:
+        roles[free[_shuffled(keys[free], settings.seed)[:held_out]]] = CALIBRATE
     return pd.DataFrame({"graph_id": graphs.ids, "key": keys, "role": roles})
 
 

@@ -65,8 +65,9 @@ def test_sessions_with_as_many_faults_as_gamma_allows():
 def test_a_kind_too_large_for_gamma_is_normal_and_costs_no_recall(seed):
     detector = LGKDE(seed=seed, epochs=2).fit(mixture(rng(seed), 700))
     fresh = read_graphs(mixture(rng(9), 1500))
-    flags = detector.predict(fresh)
-    assert flags[fresh.node_counts == 1].mean() <= 0.15 and flags[fresh.node_counts > 25].mean() <= 0.17
+    scores = detector.decision_function(fresh)
+    top = scores > np.quantile(scores, 0.95)  # the threshold's own luck is tested above
+    assert max(top[fresh.node_counts == 1].mean(), top[fresh.node_counts > 20].mean()) <= 0.15
     assert detector.predict(faulty_traces(rng(), "slow call", 30)).mean() >= 0.9
 
 

@@ -10,12 +10,13 @@ import pytest
 from benchmarks.awkward import long_tail, overlapping, repeating, traces
 from lgkde import LGKDE, InputError, read_graphs
 from lgkde.data.graphs import concatenate
+from lgkde.settings import Settings
 from lgkde.stats.roles import assign_roles
 from tests.detector.samples import molecules, renumbered, rings
 
 
 def roles(graphs, seed=0, gate=0.0):
-    return assign_roles(read_graphs(graphs), 0.05, seed, gate)
+    return assign_roles(read_graphs(graphs), Settings.resolve(seed=seed), gate)
 
 
 def test_the_gate_s_graphs_stay_its_own_as_data_grows_and_is_reordered():
@@ -63,3 +64,8 @@ def test_nothing_is_learned_from_the_graphs_that_calibrate():
     assert set(detector.schema_.node_categories["label"]) == set(fitting["event"]) != set(table["event"])
     alone = LGKDE(epochs=0).learn(fitting).calibrate(table.drop(fitting.index))
     pd.testing.assert_frame_equal(detector.score(table), alone.score(table))
+
+
+def test_the_paper_preset_holds_graphs_out_however_few_they_are():
+    found = assign_roles(read_graphs(rings(30)), Settings.resolve(preset="paper"))
+    assert found["role"].value_counts().to_dict() == {"fit": 21, "calibrate": 9}
