@@ -21,7 +21,7 @@ from lgkde.scores import score_table
 from lgkde.settings import Settings
 from lgkde.stats.calibration import Calibration
 from lgkde.stats.roles import CALIBRATE, COPY, FIT, FOLDS, assign_roles, folds
-from lgkde.storage.model_file import Learned, read_model, write_model
+from lgkde.storage.model_file import Learned, choose_probes, read_model, write_model
 from lgkde.storage.packing import pack
 
 log = logging.getLogger(__name__)
@@ -78,8 +78,8 @@ class LGKDE:
     def calibrate(self, graphs: Any) -> Self:
         """Set the threshold on normal graphs that `learn` did not see."""
         graphs = sound_graphs(self.conform(graphs), self.settings.max_rejected_share)
-        model = self.learned_.model
-        return self._set_threshold(graphs, model.score(graphs)[0], model.outliers(graphs))
+        scores, _, outliers = self.learned_.model.score(graphs, outliers=True)
+        return self._set_threshold(graphs, scores, outliers > 0)
 
     def cross_calibrate(self, graphs: Any, anomalies: Any = None, false_alarms: Any = None) -> Self:
         """Set the threshold on what `learn` was given, scoring each third of the graphs by a model of the others.
@@ -99,8 +99,8 @@ class LGKDE:
         conformed = self.conform(graphs)
         usable = conformed.sound & ~np.isnan(scores)
         graphs = conformed[usable]
-        scores = np.maximum(scores[usable], self.learned_.model.score(graphs)[0])
-        return self._set_threshold(graphs, scores, self.learned_.model.outliers(graphs))
+        own_scores, _, outliers = self.learned_.model.score(graphs, outliers=True)
+        return self._set_threshold(graphs, np.maximum(scores[usable], own_scores), outliers > 0)
 
     def _set_threshold(self, graphs: Graphs, scores: NDArray[np.float64], outliers: NDArray[np.bool_]) -> Self:
         order, trimming = scores.argsort(kind="stable"), self.learned_.model.trimming
@@ -134,8 +134,9 @@ class LGKDE:
             anomalies = sound_graphs(anomalies, settings.max_rejected_share)
             anomalies = anomalies[-settings.max_references :] if len(anomalies) else None
         fit = fit_model(graphs, trusted, anomalies, schema, settings, device)
-        trimmed = graphs.ids[fit.trimmed].tolist()
-        return Learned(fit.model, settings, schema, pack(graphs[fit.references]), len(graphs), trimmed, fit.history)
+        trimmed, references = graphs.ids[fit.trimmed].tolist(), graphs[fit.references]
+        kept, probes = pack(references), pack(choose_probes(references))
+        return Learned(fit.model, settings, schema, kept, probes, len(graphs), trimmed, fit.history)
 
     # Scoring
 

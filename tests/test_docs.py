@@ -4,10 +4,16 @@ import re
 import shlex
 from pathlib import Path
 
+import networkx as nx
 import pytest
 import yaml
 
+from lgkde import LGKDE, settings
 from lgkde.cli import main
+from lgkde.model.parts import PARTS
+from lgkde.model.parts import base as part_base
+from lgkde.model.views import VIEWS
+from lgkde.model.views import base as view_base
 from lgkde.settings import Settings
 from lgkde_flows.example import write_traces
 
@@ -57,3 +63,17 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_example_view_and_part_work_and_survive_saving(tmp_path, monkeypatch):
+    names = vars(view_base) | vars(part_base)
+    for block in blocks("docs/architecture.md", "python"):
+        exec(block, names)
+    monkeypatch.setitem(VIEWS, "leaves", names["Leaves"])
+    monkeypatch.setitem(settings.VIEWS, "leaves", 1.0)
+    monkeypatch.setitem(PARTS, "hub", names["Hub"])
+    monkeypatch.setattr(Settings, "hub_weight", 9.0, raising=False)
+    trees = [nx.random_labeled_tree(12, seed=seed) for seed in range(40)]
+    LGKDE(epochs=0, views={"leaves": 1, "size": 1}).fit(trees).save(tmp_path / "model")
+    why = LGKDE.load(tmp_path / "model").explain(nx.star_graph(11))
+    assert why["is_anomaly"] and why["views"]["leaves"] > 0.9 and why["score_parts"]["hub"] > 0

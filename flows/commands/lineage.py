@@ -68,9 +68,8 @@ def restore(workspace: Workspace, target: str, folder: Path) -> tuple[bool, str]
     device = workspace.params.detector.device
     old, new = (LGKDE.load(path, device=device).score(source) for path in (registered, copy.stages / "model.lgkde"))
     first, second = (scores["anomaly_score"].to_numpy(float, na_value=np.nan) for scores in (old, new))
-    same = np.allclose(first, second, Calibration.tie, Calibration.tie, equal_nan=True) and old["is_anomaly"].equals(
-        new["is_anomaly"]
-    )
+    close = np.allclose(first, second, Calibration.tie, Calibration.tie, equal_nan=True)
+    same = close and old["is_anomaly"].equals(new["is_anomaly"])
     return same, (
         f"Restored version {lineage['version']}'s data and settings to {folder}, and trained again. "
         f"The scores of {len(old):,} graphs {'match' if same else 'DO NOT match'} the registered model's: "

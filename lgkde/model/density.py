@@ -80,17 +80,23 @@ class DensityModel(nn.Module):
     def memory(self) -> Memory:
         return Memory(self.distance, self.kde, self.references, self.copies, self.anomalies)
 
-    def score(self, graphs: Graphs) -> NDArray[np.float64]:
-        """Return [2, G] anomaly scores and log densities of sound, conformed graphs."""
+    def score(self, graphs: Graphs, outliers: bool = False) -> NDArray[np.float64]:
+        """Return [2, G] anomaly scores and log densities of sound, conformed graphs.
+
+        With `outliers`, a third row is 1 for each graph that the training data's rule would trim.
+        """
         order = graphs.node_counts.argsort(kind="stable")  # a run of like sizes needs few padded shapes
 
         @torch.inference_mode()
         def score_run(cut: slice) -> Tensor:
             found = self.assess(graphs if len(graphs) == 1 else graphs[order[cut]])
             log_density = self.density(found.seen) if len(self.density.bandwidths) else -found.raw["graph"]
-            return torch.stack([found.score, log_density])
+            rows, seen = [found.score, log_density], found.seen
+            if outliers:
+                rows.append(self.trimming(seen.details, seen.nodes) if self.trimming else torch.zeros_like(log_density))
+            return torch.stack(rows)
 
-        results = [torch.empty(2, 0, device=self.device)]
+        results = [torch.empty(2 + outliers, 0, device=self.device)]
         with tqdm(None, "Scoring", len(graphs), unit="graph", delay=1, leave=False, disable=None) as bar:
             for result in on_all_cores(score_run, list(chunks(graphs, self.device, order)), self.device):
                 results.append(result)
@@ -120,12 +126,3 @@ class DensityModel(nn.Module):
         nodes = distance.scale(distance.raw_views(batch))
         learned, logits = distance.encode(batch, nodes)
         return nodes, logits, distance.weigh(distance.by_view(batch, nodes | distance.scale({LEARNED: learned})))
-
-    @torch.no_grad()
-    def outliers(self, graphs: Graphs) -> NDArray[np.bool_]:
-        """Return which graphs the training data's rule would trim."""
-        if self.trimming is None:
-            return np.zeros(len(graphs), bool)
-        pieces = (self.details(graphs[cut]) for cut in chunks(graphs, self.device))
-        found = [self.trimming(own, self.distance.scale(self.distance.raw_views(own.batch))) for own in pieces]
-        return torch.cat(found).cpu().numpy()

@@ -17,6 +17,7 @@ def chance_of_flags(flagged: int, graphs: int, gamma_th: float, held_out: int) -
 
     The threshold is the k-th highest of n held-out scores, so this is the chance that fewer than k of them are above
     the drop's `flagged`-th highest: k terms of a beta-binomial distribution, however large the drop.
+    SciPy has it, but importing `scipy.stats` would add about half a second to each command that scores a drop.
     """
     if not flagged:
         return 1.0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -22,7 +23,7 @@ from lgkde.model.method import describe, restore
 from lgkde.settings import Settings
 from lgkde.stats.calibration import Calibration
 from lgkde.storage.migrations import FORMAT, migrate
-from lgkde.storage.packing import pack, unpack
+from lgkde.storage.packing import unpack
 from lgkde.whole_files import whole_file
 
 PROBES = 4
@@ -36,6 +37,7 @@ class Learned:
     Attributes:
         settings: those that it was fitted with. Scoring reads only the model's own method.
         packed_references: the reference graphs as `pack` gives them; scoring does not need them unpacked.
+        probes: a few of them, likewise. Their stored scores show if a release would score this model differently.
         training_graphs: how many graphs it learned from.
     """
 
@@ -43,6 +45,7 @@ class Learned:
     settings: Settings
     schema: Schema
     packed_references: dict[str, Tensor]
+    probes: dict[str, Tensor]
     training_graphs: int
     trimmed: list[str]
     history: list[dict[str, float]]
@@ -51,13 +54,18 @@ class Learned:
     def references(self) -> Graphs:
         return self.schema.conform(unpack(self.packed_references))
 
+    def probe_scores(self) -> NDArray[np.float64]:
+        return self.model.score(self.schema.conform(unpack(self.probes)))[0]
+
+
+def choose_probes(references: Graphs) -> Graphs:
+    return references[np.argsort(references.node_counts, kind="stable")[:PROBES]]
+
 
 def write_model(path: str | Path, learned: Learned, calibration: Calibration | None, gamma_th: float) -> None:
     model = learned.model
     method, state = describe(model)
-    # A few graphs with their scores let `read_model` notice a release that would score this model differently.
-    probes = learned.references[np.argsort(learned.references.node_counts, kind="stable")[:PROBES]]
-    groups = {"model": state, "references": learned.packed_references, "probes": pack(probes)}
+    groups = {"model": state, "references": learned.packed_references, "probes": learned.probes}
     if calibration:
         groups["calibration"] = {
             name: torch.from_numpy(getattr(calibration, name).copy()) for name in ("scores", "nodes", "edges")
@@ -71,7 +79,7 @@ def write_model(path: str | Path, learned: Learned, calibration: Calibration | N
         "trimmed": learned.trimmed,
         "history": learned.history,
         "calibration": calibration and {"outliers": calibration.outliers, "tie": calibration.tie},
-        "probe_scores": model.score(probes)[0].tolist(),
+        "probe_scores": learned.probe_scores().tolist(),
     }
     tensors = {f"{group}/{name}": t.cpu().contiguous() for group, part in groups.items() for name, t in part.items()}
     text = json.dumps(facts)
@@ -101,7 +109,7 @@ def read_model(path: str | Path, device: torch.device) -> tuple[Learned, Calibra
             groups.setdefault(group, {})[name] = tensor
         migrate(facts, groups)
         learned, calibration = _assemble(facts, groups, device)
-        scores = learned.model.score(learned.schema.conform(unpack(groups["probes"])))[0]
+        scores = learned.probe_scores()
     except InputError:
         raise
     except (SafetensorError, KeyError, ValueError, pa.ArrowException) as error:
@@ -127,7 +135,7 @@ def _assemble(
     settings, schema = Settings.resolve(**facts["settings"]), Schema.from_dict(facts["schema"])
     model = restore(facts["method"], schema, groups["model"], device)
     record = facts["training_graphs"], facts["trimmed"], facts["history"]
-    learned = Learned(model, settings, schema, groups["references"], *record)
+    learned = Learned(model, settings, schema, groups["references"], groups["probes"], *record)
     if "calibration" not in groups:
         return learned, None
     held_out = {name: tensor.numpy() for name, tensor in groups["calibration"].items()}
