@@ -16,7 +16,7 @@ ROUNDS = 5
 class Allowance(Piece):
     """What is taken off the scores of a common kind, such as the traces of a complex endpoint:
 
-        a = max(0, the kind's 94th percentile - the 95th percentile of all training graphs, after their allowances).
+        a = max(0, the kind's 92nd percentile - the 95th percentile of all training graphs, after their allowances).
 
     It is phased in from the score `start` to `start` + `ramp` + a, so that low scores stay as they are and the kind's
     graphs keep their order. Graphs are of one kind when they have nearly the same labels, and about the same size.
@@ -29,7 +29,7 @@ class Allowance(Piece):
     """
 
     likeness: float = 0.88
-    size_gap: float = 0.5
+    size_gap: float = 0.65
     start: float = 0.0
     ramp: float = 1.0
     labels: Tensor
@@ -46,10 +46,10 @@ class Allowance(Piece):
         members = self._alike(kinds, described, self.size_gap) * copies  # [K, R]
         common = members.sum(1) >= max(LEAST_SHARE * float(copies.sum()), LEAST_GRAPHS)
         # A kind stands apart. The large end of a smooth range of sizes is no kind, and may be flagged for being large.
-        common &= (self._alike(kinds, described, 2 * self.size_gap) * copies).sum(1) <= 1.4 * members.sum(1)
-        kinds, highs = kinds[common], scores.new_tensor([quantile(scores, own, 0.94) for own in members[common]])
+        common &= (self._alike(kinds, described, 1.6 * self.size_gap) * copies).sum(1) <= 1.4 * members.sum(1)
+        kinds, highs = kinds[common], scores.new_tensor([quantile(scores, own, 0.92) for own in members[common]])
         lowered = scores
-        for _ in range(ROUNDS):  # each allowance lowers the 95th percentile, which raises the allowances
+        for _ in range(ROUNDS):  # each allowance lowers that percentile, which raises the allowances
             level = float(quantile(lowered, copies, 0.95))
             self.start, self.kinds, self.amounts = level - self.ramp, kinds[highs > level], highs[highs > level] - level
             lowered = self._lowered(described, scores)

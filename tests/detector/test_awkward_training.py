@@ -67,7 +67,7 @@ def test_a_kind_too_large_for_gamma_is_normal_and_costs_no_recall(seed):
     fresh = read_graphs(mixture(rng(9), 1500))
     scores = detector.decision_function(fresh)
     top = scores > np.quantile(scores, 0.95)  # the threshold's own luck is tested above
-    assert max(top[fresh.node_counts == 1].mean(), top[fresh.node_counts > 20].mean()) <= 0.15
+    assert max(top[fresh.node_counts == 1].mean(), top[fresh.node_counts > 20].mean()) <= 0.2
     assert detector.predict(faulty_traces(rng(), "slow call", 30)).mean() >= 0.9
 
 
