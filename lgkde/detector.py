@@ -105,7 +105,9 @@ class LGKDE:
     def _set_threshold(self, graphs: Graphs, scores: NDArray[np.float64], outliers: NDArray[np.bool_]) -> Self:
         order, trimming = scores.argsort(kind="stable"), self.learned_.model.trimming
         calibration = Calibration(scores[order], graphs.node_counts[order], graphs.edge_counts[order], self.gamma_th)
-        if trimming is not None and trimming.share <= self.gamma_th:  # gamma_th may have been lowered since
+        # gamma_th may have been lowered since. And a rule that marks far more of these graphs than of those that it
+        # was learned from has only found what is new, as in a long tail of labels.
+        if trimming and trimming.share <= self.gamma_th and outliers.sum() <= 2 * trimming.share * len(scores) + 2:
             calibration = calibration.trimmed(outliers[order], graphs.ids[order])
         self._calibration = calibration
         return self

@@ -116,7 +116,7 @@ class Settings:
     novelty_weight: float = _setting(1.0, _WEIGHT)
     count_weight: float = _setting(0.3, _WEIGHT)
     total_weight: float = _setting(2.0, _WEIGHT)
-    excess_weight: float = _setting(4.0, _WEIGHT)
+    excess_weight: float = _setting(4.5, _WEIGHT)
     node_weight: float = _setting(0.0, _WEIGHT)
     anomaly_weight: float = _setting(1.0, _WEIGHT)
     rarity_weight: float = _setting(1.0, _WEIGHT)

@@ -37,7 +37,7 @@ def choose(graphs: Graphs, kind: str, ignored: dict[str, str]) -> tuple[dict, di
         fault = None if as_number or as_text else inference.fault_in_name(name)
         # A column that is blank throughout, such as a status, is watched: any value in it later is news.
         watched = not (fault or is_weight or as_number or name == LABEL) and inference.is_blank(column)
-        if watched:
+        if watched and not inference.names_a_quantity(name):
             categories[name] = (MISSING,)
         elif not fault and (
             is_weight or as_number or (not as_text and name != LABEL and inference.holds_numbers(column))
@@ -51,7 +51,7 @@ def choose(graphs: Graphs, kind: str, ignored: dict[str, str]) -> tuple[dict, di
                 attributes[name] = (float(known.min()), float(known.max()))
         elif not fault:
             column = as_category(column)
-            fault = None if as_text else inference.fault_in_text(column, name == LABEL, offsets)
+            fault = None if as_text else inference.fault_in_text(column, name, offsets)
             if not fault:
                 categories[name] = _vocabulary(column)
         if fault:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lgkde.data import values
+from lgkde.data.graphs import LABEL
 from lgkde.data.names import natural_order
 
 FEW_VALUES = 256  # a text field with more is a category only if its values recur across graphs
@@ -29,7 +30,7 @@ _SERIAL_NAME = re.compile(  # an id where it holds whole numbers; as text, it ma
     r"|(^|_)(account|acct|card|customer|invoice|order|phone|reference|ref|serial|transaction|txn?)_?(no|nr|number)$"
 )
 _QUANTITY_NAME = re.compile(
-    r"(^|_)(bytes?|bits|size|length|memory|mem|rss|amount|balance|value|volume|count|total)(_|$)"
+    r"(^|_)(bytes?|bits|size|length|memory|mem|rss|amount|balance|value|volume|count|total|fee|cost|duration|latency)(_|$)"
 )
 
 
@@ -81,7 +82,7 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
     dated = whole and any(19_900_101 * unit <= low and high < 21_000_000 * unit for unit in (1, 1e6))
     # Times span a few years at most, or else lie close together within each graph. Quantities need do neither.
     close = high < 1.1 * low or np.nanmedian(highest - lowest) <= 0.02 * (high - low)
-    if (since_1970 or dated) and close and not _QUANTITY_NAME.search(name):
+    if (since_1970 or dated) and close and not names_a_quantity(name):
         return "a time"
     if whole and len(numbers) >= 50 and high - low < 10 * len(numbers) and pd.Index(numbers).is_unique:
         return "a row number"
@@ -91,12 +92,14 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
     return None
 
 
-def fault_in_text(column: pd.Categorical, is_label: bool, offsets: NDArray[np.int64]) -> str | None:
+def fault_in_text(column: pd.Categorical, name: str, offsets: NDArray[np.int64]) -> str | None:
     """Say why text cannot be a category, if so."""
     used = used_values(column)
     if used in ([], [""]):
         return "empty"
-    if is_label:
+    if name == "operation" and len(used) <= FEW_VALUES:
+        return None
+    if name == LABEL:
         return "differs on nearly every row, like an id" if len(used) > max(FEW_VALUES, 0.9 * len(column)) else None
     if values.holds_times(_texts(used[:100])):
         return "a time"
@@ -105,6 +108,10 @@ def fault_in_text(column: pd.Categorical, is_label: bool, offsets: NDArray[np.in
     ):
         return f"text with {len(used):,} different values"
     return None
+
+
+def names_a_quantity(name: str) -> bool:
+    return bool(_QUANTITY_NAME.search(name))
 
 
 def is_blank(column: object) -> bool:

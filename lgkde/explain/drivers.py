@@ -23,6 +23,7 @@ from lgkde.model.parts.rarest import Rarest
 from lgkde.model.parts.totals import Totals
 
 STATED = 0.002  # the rarity given to what drove a score, where no count gives one
+OWN_TIME, LONG_SPAN = "own time high", f"node {DURATION} high"
 
 Words = Callable[[int], Finding | None]  # what a part has to say of a graph
 
@@ -47,6 +48,7 @@ class Drivers:
         # The part looks at the whole graph, so any finding about its structure, or about its numbers, may be why.
         by_numbers = name == "values" or (name in ("graph", "nodes") and self._far_in_numbers[graph])
         first = [finding for finding in findings if self._about_numbers(finding, by_numbers) == by_numbers]
+        first = first or [finding for finding in findings if finding.rarity < STATED]
         return [*first, *(other for other in findings if all(other is not own for own in first))] if first else None
 
     def _about_numbers(self, finding: Finding, wanted: bool) -> bool:
@@ -95,18 +97,10 @@ class Drivers:
             (of, column), row = part.delays.columns[int(times.column[at])], int(times.row[at])
             taken, usual = number(float(times.taken[at])), number(float(times.usual[at]))
             subject = self._subject(of, row)
+            own = part.delays.nested and column == DURATION
             text = f"{parts.node_name(row) if of == 'node' else subject} has {column} {taken}"
-            kind = f"{of} {column} high"
-            if part.delays.nested and column == DURATION and row in parts.source:
-                text, kind = f"{text} apart from its calls", "own time high"
-            return Finding(
-                kind,
-                subject,
-                f"{text}; {part.delays.share:.0%} of its kind have at most {usual}",
-                np.array([row]),
-                of,
-                STATED,
-            )
+            text += f"{' apart from any calls' * own}; for {part.delays.share:.0%} of its kind that is at most {usual}"
+            return Finding(OWN_TIME if own else f"{of} {column} high", subject, text, np.array([row]), of, STATED)
 
         return words
 
@@ -129,14 +123,19 @@ class Drivers:
         def words(graph: int) -> Finding | None:
             feature = int(gaps[graph].argmax())
             column, kind = columns[feature]
-            (of, name), value, normal = part.columns[column], totals[column][graph, kind + 1], amounts[graph, feature]
+            (of, name, sign), value, normal = (
+                part.columns[column],
+                totals[column][graph, kind + 1],
+                amounts[graph, feature],
+            )
             own = self.parts.nodes_of(graph) if of == "node" else self.parts.edges_of(graph)
             rows = NOWHERE if kind < 0 else own.start + np.flatnonzero(kinds[of][own] == kind)
             if kind >= 0 and (not len(rows) or kind == totals[column].shape[1] - 2):
                 return None  # something is missing or new, which the counts say better
             subject = self._subject(of, rows[0]) if len(rows) else ""
-            text = f"the total {name}{' of ' * bool(subject)}{subject} is {number(float(value))}; {_about(normal)}"
-            if of == "node":  # one large value may be the whole of it
+            what = f"{'negative ' * (sign < 0)}{name}{' of ' * bool(subject)}{subject}"
+            text = f"the total {what} is {number(float(value))}; {_about(normal)}"
+            if of == "node" and sign > 0:  # one large value may be the whole of it
                 among = rows if len(rows) else np.arange(own.start, own.stop)
                 numbers = self.parts.graphs.nodes[name].to_numpy()[among]
                 if numbers.max() - np.median(numbers) > 0.5 * float(value - normal) > 0:
@@ -190,6 +189,8 @@ class Drivers:
 
 def _says_the_same(own: Finding, other: Finding) -> bool:
     """Whether a finding by counting covers the same thing. Labels that are equally new or missing go together."""
+    if own.kind == OWN_TIME:
+        return other.kind == LONG_SPAN and bool(np.isin(own.rows, other.rows).all())
     return own.kind == other.kind and (own.subject == other.subject or own.kind.endswith(("rare", "absent")))
 
 

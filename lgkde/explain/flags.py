@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lgkde.data.graphs import DURATION, LABEL, Graphs
+from lgkde.explain.drivers import LONG_SPAN, OWN_TIME
 from lgkde.explain.explainer import Explainer, short_form
 from lgkde.explain.findings import NOWHERE, Finding
 from lgkde.model.features.delays import time_columns
@@ -21,7 +22,7 @@ UNITS = {-2: "a millionth", -1: "a thousandth", 1: "1,000 times", 2: "a million 
 UNIT_NAMES = {-2: "a far larger unit", -1: "seconds", 1: "microseconds", 2: "nanoseconds"}  # against milliseconds
 LEAST_TIMES, MOST_TIMES = 20, 10_000
 LEAST_TRACES, LEAST_GAPS = 3, 4
-NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label high", "link high")
+NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label high", "link high", LONG_SPAN)
 
 
 def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain: bool) -> pd.DataFrame:
@@ -83,23 +84,21 @@ def _lost_spans(
 ) -> list[Finding | None]:
     """Name the flagged traces that lost spans account for. Without evidence of loss, a gap is a missing call."""
     orphans = _roots(graphs) - 1
+    # A lost span leaves a usual call missing, or leaves its time with its parent.
     gaps = [next((own.subject for own in found if own.kind.endswith("absent")), None) for found in findings]
     places = Counter(gap for gap in compress(gaps, high) if gap is not None)
     # A real fault takes the same call out of each trace that it strikes, so the commonest gap may stand out.
     spread = len(places) >= LEAST_GAPS or (orphans > 0).sum() >= max(LEAST_TRACES, 0.01 * len(graphs))
-    typical = np.median(list(places.values()) or [0])
+    places.update(own[0].subject for own in compress(findings, high) if own[0].kind == OWN_TIME)
+    usual = 3 * np.median(list(places.values()) or [0]) + 5
     causes: list[Finding | None] = []
     for row, gap, found in zip(flagged, gaps, findings, strict=True):
         text = ""
         if orphans[row] > 0:
             text = "spans were lost: a span's parent is not in the trace"
-        elif (
-            spread
-            and gap is not None
-            and places[gap] <= 3 * typical + 5
-            and not found[0].kind.endswith("duration high")
-        ):
+        elif spread and (gap is not None or found[0].kind == OWN_TIME) and places[gap or found[0].subject] <= usual:
             text = "spans were probably lost: many traces here have gaps, in different places"
+        # Losing a span adds nothing, and makes no other span longer.
         added = any(own.kind in NOT_FROM_LOSS and own.rarity < 0.002 for own in found)
         causes.append(Finding("lost spans", "", text, NOWHERE, "graph", 0.0) if text and not added else None)
     return causes

@@ -8,28 +8,30 @@ from lgkde.model.ops.tensors import quantile
 from lgkde.model.parts.base import commonest, sums_by_kind
 from lgkde.model.piece import Piece
 
-LEAST_SHARE, LEAST_GRAPHS = 0.035, 30  # of a kind
+LEAST_SHARE, LEAST_GRAPHS = 0.045, 20  # that a kind is judged among
 MOST_LABELS, MOST_KINDS = 256, 512
-ROUNDS = 5
+RAMP = 0.4  # of the level
 
 
 class Allowance(Piece):
     """What is taken off the scores of a common kind, such as the traces of a complex endpoint:
 
-        a = max(0, the kind's 92nd percentile - the 95th percentile of all training graphs, after their allowances).
+        a = max(0, the 91st percentile of the graphs most like it - the 95th of all, after their allowances).
 
     It is phased in from the score `start` to `start` + `ramp` + a, so that low scores stay as they are and the kind's
-    graphs keep their order. Graphs are of one kind when they have nearly the same labels, and about the same size.
+    graphs keep their order. A kind is a set of labels and a rough size.
 
     Attributes:
-        likeness: the least cosine between the sets of labels of one kind.
-        size_gap: the largest gap in log size within one kind.
+        label_weight: the gap between two kinds is this times (1 - the cosine of their sets of labels), plus the
+            square of the gap in log size.
+        reach: a graph with no kind within this gap has no allowance.
         labels: the commonest labels, sorted.
-        kinds, amounts: the K kinds that have an allowance, as `_describe` gives them, and how much.
+        kinds, amounts: K kinds, as `_describe` gives them, and their allowances; none where all would be 0.
     """
 
-    likeness: float = 0.88
-    size_gap: float = 0.65
+    label_weight: float = 3.5
+    reach: float = 0.8
+    sharpness: float = 20.0
     start: float = 0.0
     ramp: float = 1.0
     labels: Tensor
@@ -42,30 +44,37 @@ class Allowance(Piece):
         described = self._describe(details)
         coarse = torch.cat([described[:, :-1], (described[:, -1:] * 4).round() / 4], 1)
         kinds, place = coarse.unique(dim=0, return_inverse=True)
-        kinds = kinds[torch.bincount(place, copies).argsort(descending=True, stable=True)[:MOST_KINDS]]
-        members = self._alike(kinds, described, self.size_gap) * copies  # [K, R]
-        common = members.sum(1) >= max(LEAST_SHARE * float(copies.sum()), LEAST_GRAPHS)
-        # A kind stands apart. The large end of a smooth range of sizes is no kind, and may be flagged for being large.
-        common &= (self._alike(kinds, described, 1.6 * self.size_gap) * copies).sum(1) <= 1.4 * members.sum(1)
-        kinds, highs = kinds[common], scores.new_tensor([quantile(scores, own, 0.92) for own in members[common]])
-        lowered = scores
-        for _ in range(ROUNDS):  # each allowance lowers that percentile, which raises the allowances
-            level = float(quantile(lowered, copies, 0.95))
-            self.start, self.kinds, self.amounts = level - self.ramp, kinds[highs > level], highs[highs > level] - level
-            lowered = self._lowered(described, scores)
+        self.kinds = kinds[torch.bincount(place, copies).argsort(descending=True, stable=True)[:MOST_KINDS]]
+
+        gaps, enough = self._gaps(described).T, max(LEAST_SHARE * float(copies.sum()), LEAST_GRAPHS)  # [K, R]
+        radii = quantile(gaps, copies, min(1.0, enough / float(copies.sum())))[:, None].clamp(min=0.03) + 1e-4
+        members = (gaps <= radii) * copies
+        middle, upper, high = (quantile(scores.expand_as(members), members, share) for share in (0.5, 0.8, 0.91))
+        high = high.minimum(middle + 3 * (upper - middle))  # so that a few faults among them earn the kind nothing
+        if not details.batch.directed:
+            # Here a kind must stand apart. The large end of a smooth range, as of molecules, is no endpoint of its own.
+            high *= ((gaps <= radii + 1) * copies).sum(1) <= 1.4 * ((gaps <= radii + 0.3) * copies).sum(1)
+        # A graph will pass the level when it is above both that and its kind's own percentile.
+        level = float(quantile(scores * (scores > self._blend(gaps.T, high)), copies, 0.95))
+        self.start, self.ramp, self.amounts = (1 - RAMP) * level, RAMP * level + 1e-3, (high - level).clamp(min=0)
+        if not self.amounts.any():
+            self.kinds, self.amounts = self.kinds[:0], self.amounts[:0]
 
     def forward(self, details: Details, scores: Tensor) -> Tensor:
         """Return [G] scores, less their allowance."""
-        return self._lowered(self._describe(details), scores) if len(self.amounts) else scores
-
-    def _lowered(self, described: Tensor, scores: Tensor) -> Tensor:
-        alike = self._alike(described, self.kinds, self.size_gap)
-        amounts = (alike * self.amounts).sum(1) / alike.sum(1).clamp(min=1)
+        if not len(self.amounts):
+            return scores
+        gaps = self._gaps(self._describe(details))
+        amounts = self._blend(gaps, self.amounts) * (2 - 2 * gaps.amin(1) / self.reach).clamp(0, 1)
         return scores - amounts * ((scores - self.start) / (self.ramp + amounts)).clamp(0, 1)
 
-    def _alike(self, some: Tensor, others: Tensor, size_gap: float) -> Tensor:
-        labels = some[:, :-1] @ others[:, :-1].T >= self.likeness
-        return labels & ((some[:, -1:] - others[:, -1]).abs() <= size_gap)
+    def _blend(self, gaps: Tensor, values: Tensor) -> Tensor:
+        """Average the kinds' [K] values for each graph. The nearest kinds decide, and no score jumps between two."""
+        return (-self.sharpness * gaps).softmax(1) @ values
+
+    def _gaps(self, described: Tensor) -> Tensor:
+        cosines = described[:, :-1] @ self.kinds[:, :-1].T
+        return self.label_weight * (1 - cosines) + (described[:, -1:] - self.kinds[:, -1]).square()
 
     def _describe(self, details: Details) -> Tensor:
         """Return [G, L + 2] each graph's set of labels as a unit vector, and then its log size."""

@@ -109,7 +109,7 @@ class DensityModel(nn.Module):
         details = self.details(graphs)
         seen = Observation(details, *self.embed(details.batch), self.memory)
         raw = {name: part(seen) for name, part in self.parts.items()}
-        return Assessment(seen, raw, self.join(self.parts, self.evidence(raw), details))
+        return Assessment(seen, raw, self.join(self.parts, self.evidence(raw), seen))
 
     def evidence(self, raw: dict[str, Tensor]) -> dict[str, Tensor]:
         """Put the parts' own measures on one scale."""

@@ -22,6 +22,7 @@ BULK = 0.9  # the share of the graphs that the centre and covariance are taken f
 CLEAR_AMONG_REPEATS, CLEAR_AMONG_UNIQUE = 3.0, 25.0
 KIND_SHARE = 0.75  # of gamma_th: a kind with more is normal
 FINDING_SHARE = 0.2  # likewise for a kind that is ordinary but for one finding
+ALONE = 0.6
 ROUNDS = 3
 MOST_POINTS = 1024
 
@@ -79,10 +80,11 @@ class Trimming(Piece):
         trimmed = far > self.level
 
         # Where rare findings are themselves common, they are the normal data's long tail, and no sign of a fault.
-        each = censuses(details.schema, details.graphs.steps is not None)
+        sessions = details.graphs.steps is not None  # which always have a tail of rare longer runs
+        each = [census for census in censuses(details.schema, sessions) if census.length <= 2]
         rarest = torch.stack([least_counts(census.fit(details, copies), len(copies)) for census in each]).amin(0) + 1
         rare = min(int(FINDING_SHARE * budget) + 2, self.few - 1)
-        if copies[trimmed | (rarest <= max(rare, 2 * rare - 2))].sum() < self.few:
+        if copies[trimmed | (rarest <= max(rare, 2 * rare - 2))].sum() <= (budget if sessions else self.few - 1):
             self.rare = rare
             trimmed, self.families, self.censuses = trimmed | (rarest <= self.rare), len(each), nn.ModuleList(each)
         self.share = float(copies[trimmed].sum() / copies.sum())
@@ -96,11 +98,13 @@ class Trimming(Piece):
         return trimmed
 
     def _isolation(self, summaries: Tensor) -> Tensor:
-        """Return [G] the squared distance within which there are `few` training graphs."""
+        """Return [G] the squared distance within which there are `few` training graphs, or 0 if they are its kind."""
         found = []
         for points in ((summaries - self.centre) @ self.axes).float().split(1024):
             squared, counted, _ = nearest(squared_distances(points, self.points), self.copies, self.few)
-            found.append(squared.where(counted > 0, 0).amax(1).minimum(points.square().sum(1)))
+            around, from_centre = squared.where(counted > 0, 0).amax(1), points.square().sum(1)
+            # With that many much nearer than the bulk is, it belongs to a kind, however loose.
+            found.append(around.minimum(from_centre) * (around > ALONE * from_centre))
         return torch.cat(found)
 
 

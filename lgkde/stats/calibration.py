@@ -60,11 +60,11 @@ class Calibration:
         of that share, chance alone may push some just below the threshold, so it moves below those too.
         """
         first = last = len(self.scores) - self._rank
+        reach = max(0, first - int(OUTLIER_SLACK * self._rank) - 2)
         if marked[first:].mean() > 0.5:
-            reach = max(0, first - int(OUTLIER_SLACK * self._rank))
-            last = min(first, reach + int(marked[reach:].argmax()))
-        others = np.flatnonzero(~marked[: last + 1])
-        if not len(others):
+            last = min(first, reach + 2 + int(marked[reach + 2 :].argmax()))
+        others = reach + np.flatnonzero(~marked[reach : last + 1])
+        if not len(others):  # they are too many to be anything but normal
             return self
         scores = self.scores.copy()
         scores[others[-1] : first + 1] = scores[others[-1]]

@@ -14,6 +14,7 @@ from pandas.util import hash_array
 from lgkde.data.content import Keys, copy_numbers, row_hashes
 from lgkde.data.graphs import WEIGHT, Graphs
 
+SAMPLE = 200
 ENOUGH = 38  # distinct graphs: a pattern in fewer may be a few kinds that repeat
 
 
@@ -77,3 +78,22 @@ def _times_over(counts: NDArray[np.int64]) -> int:
     m = np.arange(2, len(n) - 1)
     peaks = m[n[m] > np.sqrt((n[m - 1] + 1) * (n[m + 1] + 1) * (m + 1) / m) + 3.5 * np.sqrt(n[m])]
     return 2 * int(peaks[0]) - 1 if len(peaks) else 1
+
+
+def repeated_rows(graphs: Graphs) -> float:
+    """Return the share of graphs whose every event, or every edge row, is there twice or more.
+
+    Overlapping exports leave this when they are joined into one table under the same ids. It cannot be undone, as a
+    session may truly repeat itself.
+    """
+    graphs = graphs[:SAMPLE]
+    if graphs.steps is not None:
+        owner = np.repeat(np.arange(len(graphs)), graphs.step_counts)
+        keys = graphs.steps.astype(np.uint64)
+    else:
+        owner = np.repeat(np.arange(len(graphs)), graphs.edge_counts)
+        source, target = graphs.edge_index.astype(np.uint64)
+        keys = hash_array(hash_array(source) + target) + row_hashes(graphs.edges)
+    times, common = _alike(hash_array(keys) + owner.astype(np.uint64)), np.zeros(len(graphs), np.int64)
+    np.gcd.at(common, owner, times)
+    return float(np.mean((common > 1) & (np.bincount(owner, minlength=len(graphs)) > 2 * common)))

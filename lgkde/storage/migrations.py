@@ -45,12 +45,13 @@ def _from_1(facts: Facts, groups: Groups) -> None:
         **{f"distance.views.{v}": {"weight": settings["views"].get(v, 0.0)} | own.get(v, {}) for v in views},
         "kde": {"dimension": settings["dimension"], "neighbours": 32 if steep else 0},
         "join": {"divisor": 1.0, "steepness": 1.0},
-        "join.allowance": {"likeness": 1.0, "size_gap": 0.0, "start": 0.0, "ramp": 1.0},
+        "join.allowance": {"label_weight": 1.0, "reach": 1.0, "sharpness": 1.0, "start": 0.0, "ramp": 1.0},
+        "join.pardons": {"usual": 0.0},
         "density": {"fill_weight": 0.5},
     }
     state["density.bandwidths"] = torch.tensor([0.5, 1.0, 2.0] * steep, device="cpu")
-    for name in ("labels", "kinds", "amounts"):  # no kind had an allowance
-        state[f"join.allowance.{name}"] = torch.empty(0, device="cpu")
+    for piece, names in (("allowance", "labels kinds amounts"), ("pardons", "places reaches amounts")):  # it had none
+        state |= {f"join.{piece}.{name}": torch.empty(0, device="cpu") for name in names.split()}
     for view in views:  # a view with no weight had no state for it
         for name in ("centre", "factor", "frequencies"):
             state.setdefault(f"distance.views.{view}.{name}", torch.empty(0, device="cpu"))
@@ -77,7 +78,13 @@ def _from_1(facts: Facts, groups: Groups) -> None:
     }
     parts = {name: part for name, part in parts.items() if part[0]}
     for name, (weight, row, (gate, onset, steepness), more) in parts.items():
-        constants[f"part.{name}"] = {"weight": weight, "alarm": None, "damping": 0.0, "least": None} | more
+        constants[f"part.{name}"] = {
+            "weight": weight,
+            "alarm": None,
+            "absolute": False,
+            "damping": 0.0,
+            "least": None,
+        } | more
         constants[f"part.{name}.scale"] = {"bend": None, "gate": gate, "onset": onset, "steepness": steepness}
         state[f"part.{name}.scale.knots"], state[f"part.{name}.scale.heights"] = (
             standards[row].cumsum(0),

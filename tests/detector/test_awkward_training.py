@@ -67,7 +67,7 @@ def test_a_kind_too_large_for_gamma_is_normal_and_costs_no_recall(seed):
     fresh = read_graphs(mixture(rng(9), 1500))
     scores = detector.decision_function(fresh)
     top = scores > np.quantile(scores, 0.95)  # the threshold's own luck is tested above
-    assert max(top[fresh.node_counts == 1].mean(), top[fresh.node_counts > 20].mean()) <= 0.2
+    assert max(top[fresh.node_counts == 1].mean(), top[fresh.node_counts > 20].mean()) <= 0.15
     assert detector.predict(faulty_traces(rng(), "slow call", 30)).mean() >= 0.9
 
 
@@ -111,3 +111,38 @@ def test_durations_in_another_unit_are_named(on_odd_columns, caplog, factor, uni
     with caplog.at_level(logging.WARNING, "lgkde"):
         scores = on_odd_columns.score(table.assign(duration=table["duration"] * factor), explain=True)
     assert f"this is {unit}" in caplog.text and scores["explanation"][scores["is_anomaly"]].str.contains(unit).all()
+
+
+def test_held_out_graphs_are_not_trimmed_just_for_being_new():
+    made = rng()
+    detector = LGKDE(epochs=0).fit(sessions([[f"e{k}" for k in made.zipf(1.3, 3) % 3000] for _ in range(700)]))
+    assert len(detector.calibration_.outliers) <= 2 + len(detector.learned_.trimmed) / 2
+
+
+def test_faults_in_a_log_with_a_tail_of_its_own_are_trimmed():
+    def log(count, seed, change=list):
+        made = rng(seed)
+        middles = (made.choice(list("abcdef"), made.integers(2, 7)).tolist() for _ in range(count))
+        return [change(["login", *middle, "pay", "logout"]) for middle in middles]
+
+    def late_payment(events):
+        return [*events, "pay"]
+
+    detector = LGKDE(epochs=0).fit(sessions(log(990, 0) + log(8, 1, late_payment)))
+    assert detector.predict(sessions(log(30, 2, late_payment))).all()
+
+
+@pytest.mark.parametrize("kind", ["slow call", "unseen service"])
+def test_confirmed_false_alarms_are_forgiven_and_other_faults_are_not(kind):
+    confirmed = faulty_traces(rng(1), kind, 5)
+    detector = LGKDE(epochs=0).fit(traces(rng(), 600), false_alarms=confirmed)
+    assert not detector.predict(confirmed).any()
+    assert detector.predict(faulty_traces(rng(2), "missing call", 20)).mean() >= 0.9
+
+
+def test_exports_that_were_joined_row_by_row_are_named(caplog):
+    table = repeating(rng(), 60)
+    LGKDE(epochs=0).fit(table)
+    assert "every row is repeated" not in caplog.text
+    LGKDE(epochs=0).fit(pd.concat([table] * 3))
+    assert "In 100% of the training graphs every row is repeated" in caplog.text

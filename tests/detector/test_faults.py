@@ -140,3 +140,22 @@ def test_an_account_with_a_hundredth_of_the_usual_total():
     detector, fresh = LGKDE(epochs=2).fit(accounts(300, 0)), accounts(30, 1)
     scores = detector.score(fresh.assign(amount=fresh["amount"] / 100), explain=True)
     assert scores["is_anomaly"].all() and first_statements(scores).str.startswith("the total amount").all()
+    owing = accounts(300, 0).assign(amount=lambda table: -table["amount"])
+    assert LGKDE(epochs=0).fit(owing).predict(fresh).all()
+
+
+def test_a_lost_span_does_not_excuse_a_gross_delay(on_traces):
+    table = faulty_traces(rng(1), "slow call", 10)
+    assert (on_traces.score(table[table["service"] != "auth"])["severity"] == "high").all()
+
+
+def test_start_times_may_be_offsets_in_the_durations_unit():
+    spans = {
+        "trace_id": "t",
+        "span_id": [1, 2, 3],
+        "parent_id": [0, 1, 1],
+        "service": "s",
+        "duration_us": [9000, 5000, 5000],
+    }
+    graphs = read_graphs(pd.DataFrame(spans | {"start_time": [0, 1000, 2000]}))
+    assert graphs.starts.tolist() == [0, 1, 2]

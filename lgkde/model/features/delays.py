@@ -14,6 +14,7 @@ from lgkde.model.features.patterns import link_keys
 from lgkde.model.ops.tensors import places, scramble
 from lgkde.model.piece import Piece
 
+LEAST_TIMES = 8  # of one operation, for it to have a limit of its own
 _TIME_TAKEN = re.compile(r"(^|_)(duration|latency|runtime|delay|elapsed|wait|waiting|rtt|seconds|ms)(_|$)|._time$")
 
 
@@ -52,14 +53,19 @@ class Delays(Piece):
     limits: Tensor
     mean: Tensor
 
-    def fit(self, details: Details, copies: Tensor, least: int = 8) -> None:
+    def fit(self, details: Details, copies: Tensor, trusted: Tensor | None) -> None:
+        """Learn from distinct graphs with their [G] copies. Whatever a `trusted` one took is within the limits."""
         self.columns, self.nested = time_columns(details.schema), details.nested()
-        self.overlap = details.graphs.starts is not None
+        self.overlap = self.nested and details.starts_fit()
         graph, taken, operation, column, _ = self._times(details)
         keys, group, counts = operation.unique(return_inverse=True, return_counts=True)
         limits = _quantiles(taken, group, counts, self.share)
         others = _quantiles(taken, column, torch.bincount(column, minlength=len(self.columns)), self.share)
-        self.operations, self.limits = keys[counts >= least], torch.cat([limits[counts >= least], others])
+        known = counts >= LEAST_TIMES
+        if trusted is not None:
+            limits.scatter_reduce_(0, group[trusted[graph]], taken[trusted[graph]], "amax")
+            known.index_fill_(0, group[trusted[graph]], True)
+        self.operations, self.limits = keys[known], torch.cat([limits[known], others])
         self.mean = ((taken * copies[graph]).sum() / copies[graph].sum()).clamp(min=1e-12)
 
     def forward(self, details: Details) -> Times:

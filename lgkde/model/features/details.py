@@ -39,6 +39,14 @@ class Details:
         durations = self.node_numbers(DURATION)
         return bool((durations[batch.target] <= 1.01 * durations[batch.source]).float().mean() >= 0.8)
 
+    def starts_fit(self) -> bool:
+        """Whether start times are known, and agree with the durations: most children begin while their parent runs."""
+        if self.graphs.starts is None:
+            return False
+        starts, batch = self._tensor(self.graphs.starts), self.batch
+        late = (starts[batch.target] - starts[batch.source]).abs()
+        return bool((late <= self.node_numbers(DURATION)[batch.source]).float().mean() >= 0.8)
+
     @cached_property
     def merged(self) -> Tensor:
         """The distinct edge that each listed edge row became."""
@@ -60,9 +68,9 @@ class Details:
         from_rows = numbers(self.graphs.edges, [name], self.batch.device).clamp(-1e100, 1e100)
         return group_mean(from_rows, self.merged, len(self.batch.source))[:, 0]
 
-    def edge_totals(self, name: str) -> Tensor:
-        """Return [E] the size of one edge field, added up over each edge's rows as weights are."""
-        from_rows = numbers(self.graphs.edges, [name], self.batch.device)[:, 0].abs().clamp(max=1e100)
+    def edge_totals(self, name: str, sign: int) -> Tensor:
+        """Return [E] the size of one edge field's values of this sign, added up over an edge's rows as weights are."""
+        from_rows = (sign * numbers(self.graphs.edges, [name], self.batch.device)[:, 0]).clamp(0, 1e100)
         return edge_weights(self._tensor(self.graphs.edge_ends), self.merged, len(self.batch.source), from_rows)
 
     def own_times(self, overlap: bool) -> Tensor:

@@ -71,7 +71,8 @@ def fit_model(
     if anomalies is not None:
         pieces = (model.encoding(anomalies[cut]) for cut in chunks(anomalies, device))
         model.anomalies = Embedding.join([model.embed(piece)[2] for piece in pieces])
-    _fit_parts(model, Observation(details, nodes, logits, model.references, model.memory), settings, random)
+    confirmed = torch.isin(kept, found.members[:trusted]) if trusted else None
+    _fit_parts(model, Observation(details, nodes, logits, model.references, model.memory, confirmed), settings, random)
     if model.kde.neighbours:
         model.density.fit(copies)
 
@@ -121,4 +122,11 @@ def _fit_parts(model: DensityModel, seen: Observation, settings: Settings, rando
         else:
             part.scale.fit(raw[name], model.copies, part.least)
     if len(raw) > 1:
-        model.join.fit(model.parts, model.evidence(raw), seen.details, model.copies)
+        scores = model.join.fit(model.parts, model.evidence(raw), seen)
+        if seen.trusted is not None:
+            graphs = seen.details.graphs[seen.trusted.cpu().numpy()]
+            found = [model.assess(graphs[cut]) for cut in chunks(graphs, model.device)]
+            squared, own = torch.cat([f.seen.squared for f in found]), torch.cat([f.score for f in found])
+            model.join.pardons.fit(
+                seen.trusted.nonzero()[:, 0], squared, own, float(quantile(scores, model.copies, 0.5))
+            )

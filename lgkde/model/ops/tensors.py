@@ -30,9 +30,11 @@ def runs(costs: Tensor, budget: float) -> Iterator[slice]:
 
 
 def quantile(values: Tensor, copies: Tensor, share: float) -> Tensor:
-    """Return the least of [M] values with this share of all copies at or below it."""
+    """Return the least of [M] values, or of each row of [K, M], with this share of all copies at or below it."""
     values, order = values.sort()
-    return values[(copies[order].cumsum(0) < share * copies.sum()).sum().clamp(max=len(values) - 1)]
+    copies = copies.expand_as(values).gather(-1, order)
+    below = (copies.cumsum(-1) < share * copies.sum(-1, keepdim=True)).sum(-1, keepdim=True)
+    return values.gather(-1, below.clamp(max=values.shape[-1] - 1))[..., 0]
 
 
 def whitening(vectors: Tensor, weights: Tensor, ridge: float) -> tuple[Tensor, Tensor]:

@@ -35,6 +35,7 @@ class Observation:
     Attributes:
         nodes: the scaled node views.
         logits: [N] the learned log odds that each node was edited.
+        trusted: while fitting, [G] which of the references the user confirmed as normal, if any.
     """
 
     details: Details
@@ -42,6 +43,7 @@ class Observation:
     logits: Tensor
     embedding: Embedding
     memory: Memory
+    trusted: Tensor | None = None
 
     @property
     def batch(self) -> Batch:
@@ -59,6 +61,7 @@ class Part(Piece):
     Attributes:
         weight: from the setting that the class names as `setting`; a part with none is left out.
         alarm: the onset, in nats, from which it flags a graph alone; None for a part that adds up with the others.
+        absolute: whether an alarm means the same in every kind of graph, and so gets no allowance.
         damping: its evidence is multiplied by (1 + damping) / (1 + damping · the `graph` part's).
         least: the smallest difference in its raw value that is worth a nat; None if that is in nats already.
     """
@@ -67,6 +70,7 @@ class Part(Piece):
     means = ""  # in a reader's words
     weight: float = 1.0
     alarm: float | None = None
+    absolute: bool = False
     damping: float = 0.0
     least: float | None = None
 

@@ -26,7 +26,7 @@ class Excess(Part):
     def fit(self, seen: Observation, settings: Settings, random: Random) -> Tensor | None:
         if not time_columns(seen.details.schema):
             return None
-        self.delays.fit(seen.details, seen.memory.copies)
+        self.delays.fit(seen.details, seen.memory.copies, seen.trusted)
         return self(seen)
 
     def forward(self, seen: Observation) -> Tensor:

@@ -10,6 +10,7 @@ from lgkde.model.piece import Constants
 from lgkde.settings import Settings
 
 ONSET = 6.3
+TRUSTED_SHARE = 0.03
 
 
 class Rarest(Part):
@@ -28,6 +29,7 @@ class Rarest(Part):
     setting = "rarity_weight"
     means = "a rare finding"
     alarm: float | None = ONSET
+    absolute: bool = True
     families: int = 0
     prior: float = 0.05
     least_counts: Tensor
@@ -42,7 +44,10 @@ class Rarest(Part):
         self.censuses = nn.ModuleList(censuses(details.schema, details.graphs.steps is not None))
         # A small set cannot show that anything is rarer than one in its size.
         self.families, self.alarm = len(self.censuses), min(ONSET, float(copies.sum().log()) + 0.5)
-        own = torch.stack([least_counts(census.fit(details, copies), len(copies)) for census in self.each])
+        counted = copies  # what the user confirmed as normal is not rare
+        if seen.trusted is not None:
+            counted = copies.maximum(seen.trusted * TRUSTED_SHARE * copies.sum()).ceil()
+        own = torch.stack([least_counts(census.fit(details, counted), len(copies)) for census in self.each])
         self.least_counts, order = own.sort(1)
         self.reached = nn.functional.pad(copies[order].cumsum(1), (1, 0))
         return self.surprise(own).amax(0)

@@ -13,7 +13,7 @@ class Slowest(Excess):
 
     setting = "slowest_weight"
     means = "one slow call"
-    alarm: float | None = 4.0
+    alarm: float | None = 3.3
     least: float | None = 0.15
 
     def __init__(self, constants: Constants) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -21,15 +22,14 @@ class Totals(Neighbours):
     """Nearest neighbours on standardised asinh(total / unit) of each amount: in all, and by kind of node or link.
 
     Attributes:
-        columns: the amounts, each as its owner ("node" or "edge") and its name. An amount is seldom negative, which
-            rules out coordinates and the like.
+        columns: the amounts, each as its owner ("node" or "edge") its name, and the sign that is added up.
         node_kinds, edge_kinds: the commonest kinds, which each have a total of their own.
     """
 
     setting = "total_weight"
     means = "an unusual total"
     least: float | None = 0.2
-    columns: Sequence[Sequence[str]] = ()
+    columns: Sequence[tuple[str, str, int]] = ()
     node_kinds: Tensor
     edge_kinds: Tensor
     units: Tensor
@@ -43,10 +43,7 @@ class Totals(Neighbours):
         edge_fields = [*schema.edge_attributes, *[WEIGHT] * schema.weighted] * (graphs.steps is None)
         fields = (("node", graphs.nodes, schema.node_attributes), ("edge", graphs.edges, edge_fields))
         self.columns = [
-            [of, name]
-            for of, table, names in fields
-            for name in names
-            if table[name].nunique() > 2 and ((table[name] < 0).mean() <= 0.05 or name in ("signed_weight", "amount"))
+            (of, name, sign) for of, table, names in fields for name in names for sign in _signs(name, table[name])
         ][:MOST_FEATURES]
         if not self.columns:
             return None
@@ -65,18 +62,30 @@ class Totals(Neighbours):
     def totals(self, details: Details) -> list[Tensor]:
         """Return each amount's [G, 2 + K] total, then its totals by kind, then that of the other kinds."""
         batch, found = details.batch, []
-        for of, name in self.columns:
+        for of, name, sign in self.columns:
             if of == "node":
-                rows = details.node_numbers(name).abs(), batch.graph, len(batch), self.node_kinds, batch.colours
+                rows = (
+                    (sign * details.node_numbers(name)).clamp(min=0),
+                    batch.graph,
+                    len(batch),
+                    self.node_kinds,
+                    batch.colours,
+                )
             else:
                 keys = link_keys(details, batch.colours)
-                rows = details.edge_totals(name), batch.graph[batch.source], len(batch), self.edge_kinds, keys
+                rows = details.edge_totals(name, sign), batch.graph[batch.source], len(batch), self.edge_kinds, keys
             by_kind = sums_by_kind(*rows)
             found.append(torch.cat([by_kind.sum(1, keepdim=True), by_kind], 1))
         return found
 
     def features(self, details: Details) -> Tensor:
         return ((torch.asinh(torch.cat(self.totals(details), 1) / self.units) - self.centre) / self.deviations).float()
+
+
+def _signs(name: str, column: pd.Series) -> list[int]:
+    """An amount mostly has one sign, unlike a coordinate. Payments may have both, which are added up apart."""
+    signs = [sign for sign in (1, -1) if (sign * column > 0).sum() > 0.05 * (column != 0).sum()]
+    return signs if column.nunique() > 2 and (len(signs) == 1 or name in ("signed_weight", "amount")) else []
 
 
 def _unit(totals: Tensor) -> Tensor:

@@ -76,7 +76,9 @@ def _take_durations(shard: Assembly, graph: Any, table: pa.Table) -> pa.Table:
         unit = _MILLISECONDS.get(name.rpartition("_")[2], 1.0)
         shard.nodes[DURATION] = milliseconds(table[name], unit, f"{shard.where}, column {name}", shard.decimal)
         with suppress(InputError):  # a start only says which calls overlap, so an unclear one is no reason to refuse
-            shard.starts = times(start) / 1000 if start else None
+            if start:  # a number too small to be a date is an offset, in the durations' unit
+                numbers = values.numbers(table[start], shard.where, shard.decimal)
+                shard.starts = np.where(np.abs(numbers) < 1e9, numbers * unit, times(start) / 1000)
         return table.drop_columns([name, *{_OWN_START} & set(columns)])
     if not (start and end):
         return table
