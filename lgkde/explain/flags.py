@@ -87,10 +87,11 @@ def _lost_spans(
     # A lost span leaves a usual call missing, or leaves its time with its parent.
     gaps = [next((own.subject for own in found if own.kind.endswith("absent")), None) for found in findings]
     places = Counter(gap for gap in compress(gaps, high) if gap is not None)
-    # A real fault takes the same call out of each trace that it strikes, so the commonest gap may stand out.
     spread = len(places) >= LEAST_GAPS or (orphans > 0).sum() >= max(LEAST_TRACES, 0.01 * len(graphs))
     places.update(own[0].subject for own in compress(findings, high) if own[0].kind == OWN_TIME)
-    usual = 3 * np.median(list(places.values()) or [0]) + 5
+    # A real fault strikes the same call each time, so it stands out from what random loss gives one place.
+    others = sorted(places.values())[:-1] or [0]
+    usual = 5 + 3 * max(np.median(others), (sum(others) + (orphans > 0).sum()) / graphs.node_counts.mean())
     causes: list[Finding | None] = []
     for row, gap, found in zip(flagged, gaps, findings, strict=True):
         text = ""
