@@ -22,7 +22,7 @@ BULK = 0.9  # the share of the graphs that the centre and covariance are taken f
 CLEAR_AMONG_REPEATS, CLEAR_AMONG_UNIQUE = 3.0, 25.0
 KIND_SHARE = 0.75  # of gamma_th: a kind with more is normal
 FINDING_SHARE = 0.2  # likewise for a kind that is ordinary but for one finding
-ALONE = 0.6
+ALONE = 0.6  # of a graph's squared distance from the centre: neighbours within this are its kind
 ROUNDS = 3
 MOST_POINTS = 1024
 

@@ -8,10 +8,7 @@ from lgkde.settings import Settings
 
 
 class Confirmed(Part):
-    """log Σ_a (d²(G, a) + floor) ^ (-D / 2): a steep density of the confirmed anomalies.
-
-    It can only raise a score, so that new kinds of anomaly lose nothing.
-    """
+    """log Σ_a (d²(G, a) + floor) ^ (-D / 2): a steep density of the confirmed anomalies."""
 
     setting = "anomaly_weight"
     means = "likeness to confirmed anomalies"

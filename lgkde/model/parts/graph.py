@@ -1,5 +1,7 @@
 """The method's own score: how sparse the training graphs are around a graph."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
@@ -29,12 +31,10 @@ class Graph(Part):
         memory = seen.memory
         copies = memory.copies
         blocks = torch.arange(len(copies), device=copies.device).split(1024)
-        kept = [memory.distance.squared(memory.references[own], memory.references) for own in blocks[:4]]
 
+        @lru_cache(maxsize=4)  # which holds them all, unless max_references was raised
         def squared(k: int) -> Tensor:
-            return (
-                kept[k] if k < len(kept) else memory.distance.squared(memory.references[blocks[k]], memory.references)
-            )
+            return memory.distance.squared(memory.references[blocks[k]], memory.references)
 
         self.distance_factors = torch.ones_like(copies)
         if settings.neighbours:
