@@ -21,7 +21,7 @@ import pandas as pd
 from lgkde import LGKDE, Graphs, read_graphs
 from lgkde.evaluation.planted import plant
 from lgkde.explain.explainer import Explainer
-from lgkde.model.fit.perturb import touched
+from lgkde.model.fit.edit import differing
 
 SETS = ("NCI1", "AIDS", "BZR", "COX2", "DHFR", "MUTAG", "herg")
 EDITS = ("relabel", "add_edge")
@@ -42,7 +42,7 @@ def found(detector: LGKDE, held_out: Graphs, edit: str, seed: int) -> list[bool]
     edited = detector.conform(plant(held_out, edit, seed))
     encode = detector.learned_.model.encoding
     originals = detector.conform(held_out[pd.Index(held_out.ids).get_indexer(edited.ids)])
-    truths = np.split(touched(encode(originals), encode(edited)).cpu().numpy(), edited.node_offsets[1:-1])
+    truths = np.split(differing(encode(originals), encode(edited)).cpu().numpy(), edited.node_offsets[1:-1])
     explanations = Explainer.of(detector.learned_).explain(edited)
     return [truth[np.argsort(-why.nodes)[:3]].any() for truth, why in zip(truths, explanations, strict=True)]
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import networkx as nx
@@ -77,3 +78,8 @@ def test_the_example_view_and_part_work_and_survive_saving(tmp_path, monkeypatch
     LGKDE(epochs=0, views={"leaves": 1, "size": 1}).fit(trees).save(tmp_path / "model")
     why = LGKDE.load(tmp_path / "model").explain(nx.star_graph(11))
     assert why["is_anomaly"] and why["views"]["leaves"] > 0.9 and why["score_parts"]["hub"] > 0
+
+
+def test_every_benchmark_that_the_manual_names_can_be_imported():
+    named = set(re.findall(r"python (?:-m )?benchmarks[./](\w+)", (ROOT / "docs/benchmarks.md").read_text()))
+    assert len(named) > 8 and all(import_module(f"benchmarks.{name}") for name in named)

@@ -69,11 +69,15 @@ class Edit:
             (batch.edge_features + self.edge_shifts)[like],
             batch.directed,
         )
-        touched = (batch.colours != edited.colours) | (batch.attributes != edited.attributes).any(1)
-        touched |= _edge_hashes(batch) != _edge_hashes(edited)
-        shifted = self.edge_shifts.any(1)
+        touched, shifted = differing(batch, edited), self.edge_shifts.any(1)
         touched.index_fill_(0, torch.cat([batch.source[shifted], batch.target[shifted]]), True)
         return (edited, touched) if bool((self.repeats == 1).all()) else _repeated(edited, touched, self.repeats)
+
+
+def differing(batch: Batch, edited: Batch) -> Tensor:
+    """Return [N] whether each node's own fields or neighbours differ, between batches with the same nodes."""
+    fields = (batch.colours != edited.colours) | (batch.attributes != edited.attributes).any(1)
+    return fields | (_edge_hashes(batch) != _edge_hashes(edited))
 
 
 def _edge_hashes(batch: Batch) -> Tensor:
