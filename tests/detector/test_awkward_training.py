@@ -146,3 +146,10 @@ def test_exports_that_were_joined_row_by_row_are_named(caplog):
     assert "every row is repeated" not in caplog.text
     LGKDE(epochs=0).fit(pd.concat([table] * 3))
     assert "In 100% of the training graphs every row is repeated" in caplog.text
+
+
+def test_where_new_labels_are_normal_they_do_not_drown_a_real_fault():
+    train, fresh = awkward("long tail", 0, 600, 300)
+    detector = LGKDE(epochs=0).fit(train)
+    assert np.median(detector.decision_function(fresh)) < 2.5
+    assert detector.predict(sessions([["e0"] * 200]))[0]

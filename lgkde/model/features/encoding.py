@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lgkde.data.graphs import WEIGHT, Graphs
@@ -14,6 +15,7 @@ from lgkde.model.ops.tensors import Random, group_mean, places, scramble
 from lgkde.model.piece import Constants, Piece
 
 UNSEEN_LENGTH = 3.0  # an unseen label lies farther from every label than any two seen ones do
+LONG_TAIL = 0.2  # the share of graphs with a value of their own from which such values count as unseen
 MOST_GROUPS = 65536
 MANY_VALUES = 12
 SAMPLE_COST = 200_000  # nodes and edges from which the fields' statistics are taken
@@ -28,12 +30,15 @@ class Categories(Piece):
         super().__init__({})
         self.sizes = {column: len(vocabulary) for column, vocabulary in vocabularies.items()}
 
-    def fit(self, random: Random) -> None:
+    def fit(self, table: pd.DataFrame, rows: NDArray[np.int64], random: Random) -> None:
+        """Learn from the nodes or edges of graphs that have [G] `rows` each."""
         tables = [torch.empty(0, 0, device=random.device)]
-        for size in self.sizes.values():
+        for column, size in self.sizes.items():
             width = min(size, 15 if size <= 64 else 31) + 1
             seen = torch.eye(size, device=random.device) if size < width else random.normal(size, width - 1)
-            tables.append(torch.block_diag(nn.functional.normalize(seen), seen.new_full((1, 1), UNSEEN_LENGTH)))
+            vectors = torch.block_diag(nn.functional.normalize(seen), seen.new_full((1, 1), UNSEEN_LENGTH))
+            vectors[_as_good_as_unseen(table[column].array.codes, rows, size).tolist()] = vectors[-1].clone()
+            tables.append(vectors)
         self.vectors = torch.block_diag(*tables)
 
     def forward(self, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
@@ -46,6 +51,16 @@ class Categories(Piece):
             vectors += self.vectors.index_select(0, codes + start)
             start += size + 1
         return colours, vectors
+
+
+def _as_good_as_unseen(codes: NDArray[np.integer], rows: NDArray[np.int64], size: int) -> NDArray[np.intp]:
+    """Return the values that one graph alone has, where that is common: new graphs will then often bring their own."""
+    graph, code = np.divmod(
+        pd.unique(np.repeat(np.arange(len(rows)), rows) * (size + 1) + np.minimum(codes.astype(np.int64), size)),
+        size + 1,
+    )
+    alone = np.bincount(code, minlength=size + 1) == 1
+    return np.flatnonzero(alone & (len(np.unique(graph[alone[code]])) > LONG_TAIL * len(rows)))
 
 
 class Standardiser(Piece):
@@ -123,8 +138,8 @@ class Encoding(nn.Module):
 
     def fit(self, graphs: Graphs, random: Random) -> None:
         """Learn from the first of these graphs, which should be in random order."""
-        self.node_categories.fit(random)
-        self.edge_categories.fit(random)
+        self.node_categories.fit(graphs.nodes, graphs.node_counts, random)
+        self.edge_categories.fit(graphs.edges, graphs.edge_counts, random)
         sampled = np.searchsorted(graphs.node_offsets + graphs.edge_offsets, SAMPLE_COST)
         self._encode(graphs[: max(int(sampled), 8)], fitting=True)
 
