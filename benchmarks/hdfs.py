@@ -24,9 +24,9 @@ def work(data: Path, job: Job) -> list[Result]:
         : round(len(train) * share / (1 - share))
     ]
     rest = np.setdiff1d(np.arange(len(test)), moved)
-    detector = LGKDE(seed=job.seed).fit(concatenate([train, test[moved]]))
+    mixed = concatenate([train, test[moved]])
     return [
-        {"gamma_th": gamma_th} | evaluate(detector.set_params(gamma_th=gamma_th).score(test[rest]), abnormal[rest])
+        {"gamma_th": gamma_th} | evaluate(LGKDE(gamma_th, job.seed).fit(mixed).score(test[rest]), abnormal[rest])
         for gamma_th in (0.01, 0.05)
     ]
 
