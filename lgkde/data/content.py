@@ -16,12 +16,13 @@ def contents(graphs: Graphs) -> Keys:
     """Return [G] hashes of the graphs' fields and links."""
     source, target = graphs.edge_ends
     colours, edges = row_hashes(graphs.nodes), row_hashes(graphs.edges)
-    incoming = edges + np.uint64(bool(graphs.directed))
+    alike = not graphs.edges.shape[1]  # so that a neighbour is hashed once, and not once for each edge
+    edges = edges[:1] if alike else edges
     for _ in range(3):  # Weisfeiler-Leman refinement; the sums wrap around
-        refined = hash_array(colours)
-        far = hash_array(colours + np.uint64(1))
-        np.add.at(refined, source, hash_array(far[target] ^ edges))
-        np.add.at(refined, target, hash_array(far[source] ^ incoming))
+        refined, far = hash_array(colours), hash_array(colours + np.uint64(1))
+        for near, other, own in ((source, target, edges), (target, source, edges + np.uint64(bool(graphs.directed)))):
+            if len(own):
+                np.add.at(refined, near, hash_array(far ^ own)[other] if alike else hash_array(far[other] ^ own))
         colours = refined
     content = np.zeros(len(graphs), np.uint64)
     np.add.at(content, np.repeat(np.arange(len(graphs)), graphs.node_counts), hash_array(colours))

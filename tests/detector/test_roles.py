@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.awkward import long_tail, overlapping, repeating, traces
 from lgkde import LGKDE, InputError, read_graphs
+from lgkde.data.content import graph_keys
 from lgkde.data.graphs import concatenate
 from lgkde.settings import Settings
 from lgkde.stats.roles import assign_roles
@@ -69,3 +70,14 @@ def test_nothing_is_learned_from_the_graphs_that_calibrate():
 def test_the_paper_preset_holds_graphs_out_however_few_they_are():
     found = assign_roles(read_graphs(rings(30)), Settings.resolve(preset="paper"))
     assert found["role"].value_counts().to_dict() == {"fit": 21, "calibrate": 9}
+
+
+def test_keys_are_those_of_the_first_release():
+    """The gate compares a challenger's keys with those that the champion's training stored."""
+    path = nx.path_graph(3, nx.DiGraph)
+    weighted = nx.Graph([(0, 1, {"weight": 2.0})])
+    assert [int(graph_keys(read_graphs([graph]))[0]) for graph in (path, weighted, nx.empty_graph(2))] == [
+        12326881668287461836,
+        13402748776087699795,
+        16450900311656588560,
+    ]

@@ -10,7 +10,7 @@ from torch import Tensor
 from lgkde.data.graphs import DURATION, Graphs
 from lgkde.data.schema import Schema
 from lgkde.model.features.encoding import numbers
-from lgkde.model.ops.batch import Batch, edge_weights, merge_edges
+from lgkde.model.ops.batch import Batch, edge_weights, merge_edges, pair_keys, unpair
 from lgkde.model.ops.tensors import group_mean
 
 
@@ -46,6 +46,17 @@ class Details:
         starts, batch = self._tensor(self.graphs.starts), self.batch
         late = (starts[batch.target] - starts[batch.source]).abs()
         return bool((late <= self.node_numbers(DURATION)[batch.source]).float().mean() >= 0.8)
+
+    @cached_property
+    def neighbours(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The sorted pairs of a node and a label among those that it leads to, and how many have that label."""
+        batch = self.batch
+        node, neighbour = (batch.source, batch.target) if batch.directed else batch.links
+        pairs = pair_keys(node, self.labels[neighbour])
+        pairs, counts = (pairs.sort().values if self.schema.node_categories else pairs).unique_consecutive(
+            return_counts=True
+        )
+        return *unpair(pairs), counts
 
     @cached_property
     def merged(self) -> Tensor:

@@ -87,7 +87,7 @@ class Census(Piece):
         if self.family == "order":
             return self._runs(details)
         if self.family == "fan":
-            node, label, count = _neighbours(details)
+            node, label, count = details.neighbours
             keys = scramble(scramble(kinds[node]) + label) + count.clamp(max=self.widest_fan)
             return Patterns(batch.graph[node], keys, node, label)
         holders, row, label = self._having(details)
@@ -108,7 +108,7 @@ class Census(Piece):
         batch = details.batch
         if self.family == "missing label":
             return torch.zeros_like(batch.sizes), *unpair(pair_keys(batch.graph, details.labels).unique())
-        return self._kinds(details), *_neighbours(details)[:2]
+        return self._kinds(details), *details.neighbours[:2]
 
     def _fit_expected(self, details: Details, copies: Tensor, usual: float = 0.9, least: int = 10) -> None:
         holders, row, label = self._having(details)
@@ -161,11 +161,3 @@ def link_keys(details: Details, kinds: Tensor) -> Tensor:
     batch = details.batch
     ends = scramble(kinds[batch.source]) + scramble(kinds[batch.target]) * (3 if batch.directed else 1)
     return scramble(ends + (batch.source == batch.target)) + batch.edge_colours
-
-
-def _neighbours(details: Details) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the sorted pairs of a node and a label among its neighbours, and how many have that label."""
-    batch = details.batch
-    node, neighbour = (batch.source, batch.target) if batch.directed else batch.links
-    pairs, counts = pair_keys(node, details.labels[neighbour]).unique(return_counts=True)
-    return *unpair(pairs), counts

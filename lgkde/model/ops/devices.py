@@ -68,7 +68,8 @@ def _openmp() -> ThreadpoolController:
 def chunks(graphs: Graphs, device: torch.device, order: NDArray[np.intp] | slice = slice(None)) -> Iterator[slice]:
     """Cut graphs, taken in this order, into runs that each take about the same work and memory."""
     nodes, rows = graphs.node_counts, graphs.edge_counts + graphs.step_counts
-    costs = torch.from_numpy((nodes + rows // 8 + nodes.clip(max=128) ** 2 // 256 + 8)[order])
+    walks = np.where(nodes <= 205, nodes**2 // 128, 64)  # exact walks are dear, and large graphs do without
+    costs = torch.from_numpy((nodes + rows // 8 + walks + 8)[order])
     total = int(costs.sum())
     count = math.ceil(total / (CHUNK_COST * memory_factor(device)))
     if device.type == "cpu" and total >= 2 * LEAST_CHUNK_COST:
