@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lgkde.model.features.gnn import Encoder
-from lgkde.model.features.walks import ClosedWalks, Walks
+from lgkde.model.features.walks import ClosedWalks
 from lgkde.model.mmd import Clouds, exact_mmd, fourier_pool
 from lgkde.model.ops.batch import Batch
 from lgkde.model.ops.tensors import Random, squared_distances
@@ -72,9 +72,9 @@ class Distance(Piece):
         self.node_views = {name: view for name, view in views.items() if isinstance(view, NodeView)}
         self.weighted = {name: view for name, view in views.items() if view.weight}
 
-    def raw_views(self, batch: Batch, walks: Walks | None = None) -> NodeValues:
+    def raw_views(self, batch: Batch) -> NodeValues:
         """Return each node view but the learned one, unscaled."""
-        walks, values = walks or self.walks(batch), cast(NodeValues, {})
+        walks, values = self.walks(batch), cast(NodeValues, {})
         for name, view in self.node_views.items():
             if name != LEARNED:
                 values[name] = view(batch, walks, values)

@@ -1,6 +1,6 @@
 """What a `Batch` leaves out, as training does not need it: main labels, numbers in their own units, and order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ class Details:
     graphs: Graphs
     schema: Schema
     batch: Batch
+    _known_own_times: dict[bool, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def labels(self) -> Tensor:
@@ -89,6 +90,11 @@ class Details:
 
         With `overlap`, children that ran at the same time count once, wherever their starts are known.
         """
+        if overlap not in self._known_own_times:  # two parts ask for them
+            self._known_own_times[overlap] = self._own_times(overlap)
+        return self._known_own_times[overlap]
+
+    def _own_times(self, overlap: bool) -> Tensor:
         batch, durations = self.batch, self.node_numbers(DURATION).clamp(min=0)
         parent, child = (ends[batch.source != batch.target] for ends in (batch.source, batch.target))
         waited = torch.zeros_like(durations).index_add_(0, parent, durations[child])

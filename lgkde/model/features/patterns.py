@@ -64,9 +64,7 @@ class Census(Piece):
         if self.family.startswith("missing"):
             self._fit_expected(details, copies)
         found = self.patterns(details)
-        self.keys, place = found.key.unique(return_inverse=True)
-        graph, own = unpair(pair_keys(found.graph, place).unique())
-        self.counts = copies.new_zeros(len(self.keys)).index_add_(0, own, copies[graph])
+        self.keys, self.counts, place = graphs_having(found.key, found.graph, copies)
         return found, self.counts[place] - 1
 
     def forward(self, details: Details) -> tuple[Patterns, Tensor]:
@@ -148,6 +146,13 @@ def censuses(schema: Schema, sessions: bool) -> list[Census]:
     if sessions:
         return made + [Census.new(family="order", length=length) for length in (2, 3, 4)]
     return [*made, Census.new(family="fan")]
+
+
+def graphs_having(keys: Tensor, graph: Tensor, copies: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the distinct ones of [M] keys, sorted; how many graphs have each; and each key's place among them."""
+    unique, place = keys.unique(return_inverse=True)
+    owner, own = unpair(pair_keys(graph, place).unique())
+    return unique, copies.new_zeros(len(unique)).index_add_(0, own, copies[owner]), place
 
 
 def least_counts(counted: tuple[Patterns, Tensor], graphs: int) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lgkde.model.distance import Distance, Embedding
 from lgkde.model.features.details import Details
+from lgkde.model.features.patterns import graphs_having
 from lgkde.model.kde import MultiScaleKDE
 from lgkde.model.ops.batch import Batch
 from lgkde.model.ops.tensors import Random, nearest, places, squared_distances, without_self
@@ -129,9 +130,7 @@ class Neighbours(Part):
 
 def commonest(keys: Tensor, graph: Tensor, copies: Tensor, most: int) -> Tensor:
     """Return, sorted, the `most` of [M] keys that the most graphs have."""
-    unique, place = keys.unique(return_inverse=True)
-    pairs = (graph * len(unique) + place).unique()
-    having = copies.new_zeros(len(unique)).index_add_(0, pairs % len(unique), copies[pairs // len(unique)])
+    unique, having, _ = graphs_having(keys, graph, copies)
     return unique[having.argsort(descending=True, stable=True)[:most]].sort().values
 
 

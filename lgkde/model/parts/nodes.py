@@ -35,10 +35,7 @@ class Nodes(Part):
         return self._pooled(batch, self.distances(points, (batch.graph, owners)))
 
     def forward(self, seen: Observation) -> Tensor:
-        return self._pooled(seen.batch, self.by_node(seen))
-
-    def by_node(self, seen: Observation) -> Tensor:
-        return self.distances(side_by_side(seen.nodes, self.inputs))
+        return self._pooled(seen.batch, self.distances(side_by_side(seen.nodes, self.inputs)))
 
     def _pooled(self, batch: Batch, distances: Tensor) -> Tensor:
         return (batch.graph_sum(distances.square()) / batch.sizes**self.size_power).sqrt()

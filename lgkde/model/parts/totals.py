@@ -22,7 +22,7 @@ class Totals(Neighbours):
     """Nearest neighbours on standardised asinh(total / unit) of each amount: in all, and by kind of node or link.
 
     Attributes:
-        columns: the amounts, each as its owner ("node" or "edge") its name, and the sign that is added up.
+        columns: the amounts, each as its owner ("node" or "edge"), its name, and the sign that is added up.
         node_kinds, edge_kinds: the commonest kinds, which each have a total of their own.
     """
 
