@@ -119,9 +119,12 @@ def test_times_of_day_as_numbers_are_told_from_seconds_or_asked_about(tmp_path):
 
     clocks = [int(time.strftime("%H%M%S")) for time in pd.date_range("01:15:01", periods=40, freq="17s")]
     assert gaps(clocks) == gaps(range(11_501, 12_200, 17)) == gaps(clocks[:9], time_format="%H%M%S") == {17}
-    with pytest.raises(InputError, match="may be a time of day or a count of seconds"):
-        gaps(clocks[:9])
+    for unclear in (clocks[:9], [101_550, 101_558, 101_605], [105_800, 105_900, 110_000], ["091500", "091600"]):
+        with pytest.raises(InputError, match="may be a time of day or a count of seconds"):
+            gaps(unclear)
     assert gaps(clocks[:9], time_format="s") == {17, 57}
+    assert gaps(["091550", "091558", "091605"]) == gaps(["000150", "000158", "000205"]) == {7, 8}
+    assert gaps([0, 5005, 10_010]) == {5005} and gaps([10_000, 15_000, 20_000]) == {5000}
 
 
 @pytest.mark.parametrize("date", ["17/06/09", "09/06/17"])

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count, filterfalse
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -28,24 +28,38 @@ class Rows:
         """Order the rows by graph, keeping each graph's own order."""
         if (self.graph[1:] >= self.graph[:-1]).all():
             return self
-        order = np.argsort(self.graph.astype(np.int64) << 32 | np.arange(len(self.graph)))  # faster than a stable sort
-        return Rows(self.graph[order], self.table.take(order))
+        keys = np.sort(self.graph.astype(np.int64) << 32 | np.arange(len(self.graph)))  # faster than a stable argsort
+        return Rows((keys >> 32).astype(self.graph.dtype), self.table.take(keys & 0xFFFFFFFF))
 
 
 class Numbering:
-    """Numbers graph ids in order of first appearance."""
+    """Numbers graph ids in order of first appearance.
+
+    An id is known by its 64-bit hash, which two of a million ids share once in 37 million reads. Sorted hashes are
+    searched in order, where a dict of so many would miss the processor's cache on every row of a shuffled table.
+    """
 
     def __init__(self) -> None:
         self.ids: list[str] = []
-        self._numbers: dict[str, int] = {}
+        self._hashes = np.array([np.iinfo(np.int64).max])  # so that every search ends at some place
+        self._numbers = np.array([-1], np.int32)
 
     def __call__(self, column: Column) -> NDArray[np.int32]:
         codes, distinct = encode(column, exact=True)
         texts = distinct.to_pylist()
-        new = list(filterfalse(self._numbers.__contains__, texts))
-        self._numbers.update(zip(new, count(len(self.ids))))
-        self.ids += new
-        return np.fromiter(map(self._numbers.__getitem__, texts), np.int32, len(texts))[codes]
+        hashes = np.fromiter(map(hash, texts), np.int64, len(texts))
+        order = np.argsort(hashes)
+        hashes = hashes[order]
+        places = np.searchsorted(self._hashes, hashes)
+        unseen = self._hashes[places] != hashes
+        numbers = np.empty(len(texts), np.int32)
+        numbers[order] = np.where(unseen, -1, self._numbers[places])
+        new = numbers < 0
+        numbers[new] = len(self.ids) + np.arange(new.sum())
+        self.ids += compress(texts, new.tolist())
+        self._hashes = np.insert(self._hashes, places[unseen], hashes[unseen])
+        self._numbers = np.insert(self._numbers, places[unseen], numbers[order[unseen]])
+        return numbers[codes]
 
 
 def grouped(

@@ -19,7 +19,7 @@ _TICKS = [
     (1.25e17, 1.45e17, 116_444_736e9),  # Windows
     (6.3e17, 6.5e17, 621_355_968e9),  # .NET
 ]
-_SURELY_CLOCKS, _PERHAPS_CLOCKS = 15, 8  # different seconds, none over 59. In a count of seconds, 4 in 10 would be
+_SURELY_CLOCKS = 15  # different seconds, none over 59. In a count of seconds, 4 in 10 would be
 
 
 def microseconds(
@@ -40,7 +40,9 @@ def microseconds(
     codes, texts = values.encode(column, exact=True)
     hadoop = values.matches(texts, r"^\d{6} \d{6}$")  # a date and a time, and no number with a space for thousands
     numbers = np.where(hadoop, np.nan, values.numbers(texts, where, decimal))
-    times, written = _from_numbers(numbers[codes], graph, where, options), np.isnan(numbers) & ~values.is_blank(texts)
+    padded = bool(values.matches(texts, r"^0\d{5}([.,]\d+)?$").any())
+    times = _from_numbers(numbers[codes], graph, where, options, padded)
+    written = np.isnan(numbers) & ~values.is_blank(texts)
     if written.any():
         rows = written[codes]
         times[rows] = written_times(
@@ -95,7 +97,7 @@ def _nanoseconds(column: Column) -> NDArray[np.int64] | None:
 
 
 def _from_numbers(
-    numbers: NDArray[np.float64], graph: NDArray[np.int32], where: str, options: Options
+    numbers: NDArray[np.float64], graph: NDArray[np.int32], where: str, options: Options, padded: bool = False
 ) -> NDArray[np.float64]:
     """Read numbers as seconds, as finer units where their size says so, as 20240131235959 or 235959, or as days."""
     numbers = np.where(np.abs(numbers) < 1e30, numbers, np.nan)
@@ -109,7 +111,7 @@ def _from_numbers(
         return compact
     if _are_days(numbers[known], graph[known], where):
         return np.round(numbers * 86_400e3) * 1e3  # a spreadsheet keeps milliseconds
-    if (clocks := _clocks(numbers, graph, where)) is not None:
+    if (clocks := _clocks(numbers, graph, where, padded)) is not None:
         return clocks
     for least, most, epoch in _TICKS:
         if least < usual < most:
@@ -135,9 +137,14 @@ def _compact(numbers: NDArray[np.float64], usual: float) -> NDArray[np.float64] 
     return times if len(digits) == 14 or not (unread.any() or (distinct % 1 > 0).any()) else None
 
 
-def _clocks(numbers: NDArray[np.float64], graph: NDArray[np.int32], where: str) -> NDArray[np.float64] | None:
-    """Read 235958 as 23:59:58, if each number is a time of day and a count of seconds would hardly be so."""
-    if np.nanmin(numbers) < 0 or not 10_000 <= np.nanmax(numbers) < 240_000:
+def _clocks(
+    numbers: NDArray[np.float64], graph: NDArray[np.int32], where: str, padded: bool
+) -> NDArray[np.float64] | None:
+    """Read 235958 as 23:59:58, if each number is a time of day and a count of seconds would hardly be so.
+
+    Where both fit and the gaps depend on it, ask. `padded` says that zeros fill some number to six digits.
+    """
+    if np.nanmin(numbers) < 0 or not (0 if padded else 10_000) <= np.nanmax(numbers) < 240_000:
         return None
     hours, minutes, seconds = numbers // 10_000, numbers // 100 % 100, numbers % 100
     if (minutes >= 60).any() or (seconds >= 60).any():
@@ -147,14 +154,14 @@ def _clocks(numbers: NDArray[np.float64], graph: NDArray[np.int32], where: str) 
     different = len(np.unique(seconds[~np.isnan(seconds)] // 1))
     if own > plain - 1e6:  # the reading changes no gap
         return None
-    if different >= _SURELY_CLOCKS or (different >= 3 and 5 * own < plain):
+    if different >= _SURELY_CLOCKS or (different >= 3 and (padded or 5 * own < plain)):
         return times
-    if different >= _PERHAPS_CLOCKS:
-        raise InputError(
-            f"{where}: {np.nanmax(numbers):.0f} may be a time of day or a count of seconds: give --time-format "
-            "%H%M%S or --time-format s"
-        )
-    return None
+    if not padded and (np.nanmedian(numbers) < 10_000 or not (numbers % 1000 > 0).any()):
+        return None  # a count that starts near 0, or goes in round thousands
+    raise InputError(
+        f"{where}: {np.nanmax(numbers):.0f} may be a time of day or a count of seconds: give --time-format %H%M%S or "
+        "--time-format s"
+    )
 
 
 def _are_days(numbers: NDArray[np.float64], graph: NDArray[np.int32], where: str) -> bool:
