@@ -18,7 +18,7 @@ from lgkde.data.graphs import LABEL, Graphs, concatenate
 from lgkde.data.schema import Schema
 from lgkde.diagnosis.verdict import DRIFT, NORMAL
 from lgkde.errors import InputError
-from lgkde.scores import HIGH
+from lgkde.scores import HIGH, PIECE
 
 from ..tools import registry
 from ..workspace import Workspace
@@ -163,7 +163,7 @@ def _chosen_ids(workspace: Workspace, record: DropRecord, change: Change, share:
     if (scores := scores_of(workspace, record, columns)) is None:
         raise InputError("its scores have been deleted")
     ids, key = scores["graph_id"], record["drop"]["key"]
-    unjudged = (scores["status"] != "scored") | ((scores["kind"] == "") & (scores["explanation"] != ""))
+    unjudged = (scores["status"] != "scored") | scores["explanation"].str.contains(PIECE)
     grave = (scores["severity"] == HIGH) & ~change.explains(scores)
     chance = pd.util.hash_pandas_object(key + ids, index=False) / 2.0**64
     return ids[(chance < share) & ~ids.isin(ids[unjudged | grave]) & ~ids.isin(_faults(workspace, key))]

@@ -96,6 +96,11 @@ class Graphs:
         """[G] whether each graph can be scored."""
         return self.reasons == ""
 
+    @property
+    def pieces(self) -> NDArray[np.bool_]:
+        """[G] whether each graph is sound, and known to be only a piece of a trace."""
+        return np.zeros(len(self), bool) if self.cut is None else self.cut & self.sound
+
     def __getitem__(self, which: int | slice | ArrayLike) -> "Graphs":
         """Select graphs by position, slice, mask or list of positions."""
         chosen = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]

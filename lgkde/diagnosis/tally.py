@@ -61,7 +61,7 @@ class Tally:
         lost = kinds == kind_code(LOST, "")
         if normal.whole_traces:
             lost |= sound & (roots(graphs) > 1) & ~high
-        cut = np.zeros_like(sound) if graphs.cut is None else graphs.cut & sound
+        cut = graphs.pieces
         lost = lost | cut if cut.mean() > MOST_CUT else lost & ~cut
         units = np.flatnonzero(np.isin(kinds, [kind_code(UNIT, name) for _, name in time_columns(normal.schema)]))
         unit = scores["explanation"].iloc[units[0]].partition(SEPARATOR)[0] if len(units) else ""

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from lgkde.data.graphs import DURATION, LABEL, Graphs
 from lgkde.explain.drivers import LONG_SPAN, OWN_TIME, STATED
-from lgkde.explain.explainer import Explainer, short_form
+from lgkde.explain.explainer import Explainer, kind_code, short_form
 from lgkde.explain.findings import NOWHERE, Finding
 from lgkde.model.density import DensityModel
 from lgkde.model.features.delays import time_columns
 from lgkde.model.parts.excess import Excess
-from lgkde.scores import HIGH, LOW
+from lgkde.scores import HIGH, LOW, PIECE
 from lgkde.storage.model_file import Learned
 
 log = logging.getLogger(__name__)
@@ -32,15 +32,13 @@ NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label hig
 
 def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain: bool) -> pd.DataFrame:
     """Lower the severity of flags that bad data accounts for. With `explain`, add `explanation` and `kind`."""
-    cut = np.zeros(len(graphs), bool) if graphs.cut is None else graphs.cut & graphs.sound
-    if cut.any():  # a piece of a trace says nothing of the whole
-        scores.loc[cut, ["p_value", "is_anomaly", "severity"]] = 1.0, False, ""
-    flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False))
+    columns = np.full((2, len(scores)), "", object)
+    if (cut := graphs.pieces).any():
+        columns[:, cut] = _judge_pieces(scores, cut)
+    flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False) & ~cut)
     unit = _other_unit(graphs, learned)
     high = (scores["severity"] == HIGH).to_numpy()
     traces = bool(high.any() or (explain and len(flagged))) and are_traces(learned)
-    columns = np.full((2, len(scores)), "", object)
-    columns[0, cut] = "not judged: this is a piece of a trace, whose rest is in another drop or was lost"
     rows = flagged if explain else np.flatnonzero(high & traces)
     if len(rows):
         findings = Explainer.of(learned).leading_findings(graphs[rows])
@@ -57,6 +55,20 @@ def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain
     if not explain:
         return scores
     return scores.assign(explanation=pd.array(columns[0], "str"), kind=pd.array(columns[1], "str"))
+
+
+def _judge_pieces(scores: pd.DataFrame, cut: NDArray[np.bool_]) -> NDArray[np.object_]:
+    """Take back the flags of pieces, unless for a label that no cut can add. Return their explanations and kinds."""
+    unseen = scores["unseen_labels"].where(scores["is_anomaly"].fillna(False), "").to_numpy(object)
+    scores.loc[cut & (unseen == ""), ["p_value", "is_anomaly", "severity"]] = 1.0, False, ""
+    scores.loc[cut & (unseen != ""), "severity"] = LOW  # the cut has raised its score
+    words = [
+        (f"{PIECE} has {labels}, which no learned graph has", kind_code(PIECE, labels))
+        if labels
+        else (f"not judged: this is {PIECE}, whose rest is in another drop or was lost", "")
+        for labels in unseen[cut]
+    ]
+    return np.array(words, object).T
 
 
 def _only_about_time(findings: list[Finding]) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,30 @@ def test_only_evidence_makes_a_trace_a_piece(tmp_path):
     idle = [root._replace(trace=f"{number + 1:x}") for number, (*_, root) in enumerate(traces[:20])]
     assert found([*idle, *without(79, "pay", "mail")]) == [99]  # though that operation often makes no call at all
     assert found([span._replace(parent=span.parent or "ab") for span in spans]) == []  # called from outside
+    assert found([*traces[79][:2], traces[79][-1]]) == [0]  # the model knows what is usual where the drop cannot tell
+    assert found([*spans[:-1], spans[-1]._replace(duration=45_000)]) == []  # slow, but it has made all its calls
+
+
+def test_calls_that_run_side_by_side_may_be_cut_without_a_silence(tmp_path):
+    def found(spans):
+        return np.flatnonzero(pieces(read_graphs(tracing.as_otlp(spans, tmp_path)), normal)).tolist()
+
+    spans = []
+    for *calls, root in tracing.by_trace(tracing.random_spans(80, 1))[1::2]:
+        together = [call._replace(start=root.start + 100 * n, duration=9000) for n, call in enumerate(calls[1::2])]
+        spans += [*together, root._replace(duration=9200)]
+    normal = read_graphs(tracing.as_otlp(spans, tmp_path))
+    assert found(spans) == found(spans[:2] + spans[3:]) == []
+    assert found(spans[:-2] + spans[-1:]) == [39]
+
+
+def test_a_piece_is_flagged_only_for_what_no_cut_can_add(trace_detector, tmp_path):
+    spans = [span for span in tracing.random_spans(2, 1) if span.parent and span.service != "pay"]
+    spans = [span._replace(service="miner") if span.service == "mail" else span for span in spans]
+    graphs = replace(read_graphs(tracing.as_otlp(spans, tmp_path)), cut=np.ones(2, bool))
+    scores = trace_detector.score_conformed(trace_detector.conform(graphs), explain=True)
+    assert scores["is_anomaly"].tolist() == [False, True] and scores["severity"].tolist() == ["", "low"]
+    assert scores["explanation"][1] == "a piece of a trace has miner, which no learned graph has"
 
 
 def test_a_link_is_archived_with_its_content_and_its_target_is_left_alone(root, lgkde, tmp_path):
