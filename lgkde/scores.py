@@ -16,7 +16,7 @@ from lgkde.stats.calibration import Calibration
 from lgkde.whole_files import whole_file
 
 LOW, HIGH = "low", "high"  # a flag's severity
-PIECE = "a piece of a trace"  # in the explanation of each such row
+PIECE = "a piece of a"  # trace or session: in the explanation of each such row
 NUMBERS = ("anomaly_score", "log_density", "p_value")
 # Text that a spreadsheet would run as a formula, or that already looks guarded against that.
 _FORMULA = r"^'*(\s*[=+\-@]|[\t\r])"

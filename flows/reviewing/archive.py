@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -14,8 +14,10 @@ from lgkde.detector import LGKDE
 from lgkde.errors import InputError
 from lgkde.readers import read_shards
 
-from ..scoring.cut_traces import LOOK_BACK, joined_traces, span_rows
+from ..scoring.cut_sessions import joined_sessions, unfinished
+from ..scoring.cut_traces import joined_traces, span_rows
 from ..scoring.inbox import look_at
+from ..scoring.neighbours import LOOK_BACK
 from ..tools import dvc, registry
 from ..workspace import Workspace
 from ..workspace.ledger import DropRecord
@@ -23,31 +25,40 @@ from ..workspace.ledger import DropRecord
 
 def schema_of(workspace: Workspace, reference: str) -> Schema:
     """Return the schema of `champion` or a numbered version."""
-    version = registry.find(workspace, reference, quickly=True)
-    return _schema(registry.artifact(workspace, version, "model.lgkde"))
+    return _detector(workspace, reference).schema_
 
 
 def chosen_graphs(workspace: Workspace, record: DropRecord, ids: pd.Series) -> Iterator[Graphs]:
-    """Yield the sound graphs with these ids, a shard at a time. A trace that began in an earlier drop comes whole."""
+    """Yield the sound graphs with these ids, a shard at a time. One that began in an earlier drop comes whole."""
     try:
-        options = schema_of(workspace, str(record["model"]["version"])).options
+        detector = _detector(workspace, str(record["model"]["version"]))
     except InputError:  # that version is lost
-        options = schema_of(workspace, registry.CHAMPION).options
-    beginnings = None
-    for graphs in _read(workspace, record, ids, options):
+        detector = _detector(workspace, registry.CHAMPION)
+
+    @cache
+    def beginnings() -> list[Graphs]:
+        found = (
+            list(_read(workspace, other, ids, detector, earlier=True)) for other in _sharing_ids(workspace, record)
+        )
+        return [concatenate(shards) for shards in found if shards]
+
+    for graphs in _read(workspace, record, ids, detector):
         if graphs.parents is not None:
-            if beginnings is None:
-                found = (list(_read(workspace, other, ids, options)) for other in _sharing_ids(workspace, record))
-                beginnings = [concatenate(shards) for shards in found if shards]
-            for pieces in beginnings:
+            for pieces in beginnings():
                 graphs = graphs if pieces.parents is None else joined_traces(graphs, span_rows(pieces))
+        elif graphs.periods is not None:
+            graphs = joined_sessions(graphs, beginnings(), detector)
         if graphs.sound.any():
             yield graphs[graphs.sound]
 
 
-@lru_cache(maxsize=4)
-def _schema(model: Path) -> Schema:
-    return LGKDE.load(model, device="cpu").schema_
+def _detector(workspace: Workspace, reference: str) -> LGKDE:
+    return _loaded(registry.artifact(workspace, registry.find(workspace, reference, quickly=True), "model.lgkde"))
+
+
+@lru_cache(maxsize=2)
+def _loaded(model: Path) -> LGKDE:
+    return LGKDE.load(model, device="cpu")
 
 
 def _sharing_ids(workspace: Workspace, record: DropRecord) -> list[DropRecord]:
@@ -57,9 +68,13 @@ def _sharing_ids(workspace: Workspace, record: DropRecord) -> list[DropRecord]:
     return [one for one in before if one["drop"]["name"] in names and ledger.drop(one["drop"]["key"]).state == "scored"]
 
 
-def _read(workspace: Workspace, record: DropRecord, ids: pd.Series, options: dict) -> Iterator[Graphs]:
+def _read(
+    workspace: Workspace, record: DropRecord, ids: pd.Series, detector: LGKDE, earlier: bool = False
+) -> Iterator[Graphs]:
+    """Yield a drop's graphs with these ids. Of an `earlier` drop's sessions, only those that it left unfinished."""
     with _source(workspace, record["drop"]) as path:
-        for shard in read_shards(path, **options):
+        for shard in read_shards(path, **detector.schema_.options):
+            shard = unfinished(shard, detector) if earlier and shard.periods is not None else shard
             if (wanted := pd.Series(shard.ids, dtype="str").isin(ids).to_numpy()).any():
                 yield shard[wanted]
 

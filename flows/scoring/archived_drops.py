@@ -10,8 +10,8 @@ from ..tools.registry import Version
 from ..workspace import Workspace
 from ..workspace.ledger import DropEntry, DropRecord
 from .claims import Claim
-from .cut_traces import LOOK_BACK, note_neighbours
 from .inbox import Drop, look_at
+from .neighbours import LOOK_BACK, note_neighbours
 from .outcome import Outcome
 
 

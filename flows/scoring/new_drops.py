@@ -14,8 +14,8 @@ from ..workspace.ledger import DropEntry, DropRecord
 from . import verdicts
 from .backlog import waiting_drops
 from .claims import Claim
-from .cut_traces import LOOK_BACK, note_neighbours
 from .inbox import Drop
+from .neighbours import LOOK_BACK, note_neighbours
 from .outcome import Outcome
 
 MOST_FAILURES = 10  # crashes and unexplained errors in a row, before a drop is set aside

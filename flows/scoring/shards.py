@@ -15,7 +15,7 @@ from lgkde.readers import read_shards
 
 from ..tools.expectations import DropValidator, Finding, merge
 from ..workspace.files import read_json, write_json
-from .cut_traces import mended
+from .neighbours import mended
 from .shard_files import load_shard, save_shard
 
 _DEALT = ".shard"

@@ -14,6 +14,7 @@ from lgkde.errors import InputError
 
 LABEL = "label"  # the main category of a node or an edge
 WEIGHT = "weight"  # an edge's weight or count
+GAP = "gap"  # the mean of log(1 + milliseconds) between two events of a session
 DURATION = "duration"  # how long a span took, with all that it called
 
 
@@ -36,7 +37,8 @@ class Graphs:
         starts: [N] when each span of a trace began, in milliseconds from any origin within its trace; NaN or None
             where that is not known.
         parents: [N] the id that each span gives for its parent, present or not ("" for none); None if not traces.
-        cut: [G] which traces are only a piece, as the rest is in another drop; None where nobody has looked.
+        periods: [G, 2] the times of each session's first and last events, in milliseconds; None if not known.
+        cut: [G] which traces or sessions are only a piece, with the rest in another drop; None if nobody has looked.
         messages: whether the nodes' labels are log messages, of which a `Schema` makes templates.
         steps: [S] each session's events in order, as positions of nodes within its graph; None if not an event log.
         step_offsets: [G + 1] int64, with `steps`.
@@ -62,6 +64,7 @@ class Graphs:
     options: dict[str, Any] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     parents: ExtensionArray | None = None
+    periods: NDArray[np.float64] | None = None
     cut: NDArray[np.bool_] | None = None
     messages: bool = False
 
@@ -98,7 +101,7 @@ class Graphs:
 
     @property
     def pieces(self) -> NDArray[np.bool_]:
-        """[G] whether each graph is sound, and known to be only a piece of a trace."""
+        """[G] whether each graph is sound, and known to be only a piece of a trace or a session."""
         return np.zeros(len(self), bool) if self.cut is None else self.cut & self.sound
 
     def __getitem__(self, which: int | slice | ArrayLike) -> "Graphs":
@@ -126,6 +129,7 @@ class Graphs:
             step_offsets=step_offsets,
             classes=None if self.classes is None else self.classes[chosen],
             parents=None if self.parents is None else self.parents[node_rows],
+            periods=None if self.periods is None else self.periods[chosen],
             cut=None if self.cut is None else self.cut[chosen],
         )
 
@@ -134,7 +138,7 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
     """Join collections end to end. A column that a part lacks is empty there."""
     if len(parts) == 1:
         return parts[0]
-    node_ids = parents = classes = starts = steps = step_offsets = None
+    node_ids = parents = classes = starts = steps = step_offsets = periods = None
     if any(part.starts is not None for part in parts):
         starts = np.concatenate([np.full(len(p.nodes), np.nan) if p.starts is None else p.starts for p in parts])
     if any(part.steps is not None for part in parts):
@@ -144,6 +148,8 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
         node_ids = pd.concat([pd.Series(_node_ids(part), dtype="str") for part in parts]).array
     if all(part.parents is not None for part in parts):
         parents = pd.concat([pd.Series(part.parents, dtype="str") for part in parts]).array
+    if all(part.periods is not None for part in parts):
+        periods = np.concatenate([part.periods for part in parts if part.periods is not None])
     if any(part.classes is not None for part in parts):
         classes = np.concatenate([np.full(len(p), "", object) if p.classes is None else p.classes for p in parts])
     directions = {part.directed for part in parts if len(part.edges)} - {None}
@@ -166,6 +172,7 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
         options=parts[0].options,
         ignored={name: reason for part in parts for name, reason in part.ignored.items()},
         parents=parents,
+        periods=periods,
         messages=any(part.messages for part in parts),
     )
 

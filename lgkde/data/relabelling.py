@@ -11,14 +11,20 @@ from lgkde.data.graphs import LABEL, WEIGHT, Graphs, offsets_of
 
 
 def relabelled(graphs: Graphs, rename: Callable[[str], str]) -> Graphs:
-    """Rename each label. Nodes that then agree in every category become one, and so do their edges."""
+    """Rename each label. Nodes that then agree become one."""
     old = graphs.nodes[LABEL].array
     renamed = [rename(word) for word in old.categories]
     if renamed == old.categories.tolist() or graphs.steps is None:
         return graphs
     codes, words = pd.factorize(np.array(renamed, object))
     nodes = graphs.nodes.assign(**{LABEL: pd.Categorical.from_codes(codes[old.codes], pd.Index(words, object))})
-    node_graph = np.repeat(np.arange(len(graphs)), graphs.node_counts)
+    return without_twins(replace(graphs, nodes=nodes))
+
+
+def without_twins(graphs: Graphs) -> Graphs:
+    """Make one of a session's nodes that agree in every category, and likewise of their edges."""
+    nodes, node_graph = graphs.nodes, np.repeat(np.arange(len(graphs)), graphs.node_counts)
+    assert graphs.steps is not None
     steps = np.repeat(graphs.node_offsets[:-1], graphs.step_counts) + graphs.steps
     categories = [nodes[name].array.codes for name in nodes.select_dtypes("category")]
     node, firsts = _groups(node_graph, *categories)
@@ -28,12 +34,12 @@ def relabelled(graphs: Graphs, rename: Callable[[str], str]) -> Graphs:
 
     source, target = graphs.edge_ends
     edge, first_edges = _groups(node[source], node[target])
-    counts = graphs.edges[WEIGHT].to_numpy()
+    counts, words = graphs.edges[WEIGHT].to_numpy(), nodes.select_dtypes("category").astype("str")
     return replace(
         graphs,
         nodes=nodes,
         node_offsets=node_offsets,
-        node_ids=pd.array(nodes[LABEL], "str"),
+        node_ids=words[LABEL].str.cat(words.drop(columns=LABEL), " / ").array,
         edges=_merged(graphs.edges, edge, first_edges, counts).assign(**{WEIGHT: np.bincount(edge, counts) * 1.0}),
         edge_offsets=offsets_of(np.bincount(node_graph[source[first_edges]], minlength=len(graphs))),
         edge_index=position[np.stack([source[first_edges], target[first_edges]])],

@@ -35,7 +35,7 @@ class Normal:
         self.model, self.schema, parts = learned.model, learned.schema, Explainer.of(learned).references
         details = self.model.details(parts.graphs)
         self.sessions, self.nested = parts.graphs.steps is not None, details.nested()
-        self.whole_traces = are_traces(learned)
+        self.references, self.whole_traces = learned.references, are_traces(learned)
         self.traces = self.nested or self.whole_traces
         self.noun = "trace" if self.traces else "session" if parts.are_events() else "graph"
         self.overlap = self.nested and details.starts_fit()

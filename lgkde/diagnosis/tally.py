@@ -16,6 +16,7 @@ from lgkde.diagnosis.signs import EVERY_GRAPH, Signs, Wording, sightings
 from lgkde.explain.explainer import SEPARATOR, kind_code
 from lgkde.explain.findings import Floats
 from lgkde.explain.flags import LOST, UNIT, roots
+from lgkde.explain.session_edges import session_edges
 from lgkde.model.features.delays import time_columns
 from lgkde.scores import HIGH
 
@@ -62,13 +63,15 @@ class Tally:
         if normal.whole_traces:
             lost |= sound & (roots(graphs) > 1) & ~high
         cut = graphs.pieces
-        lost = lost | cut if cut.mean() > MOST_CUT else lost & ~cut
+        lost = lost | cut if normal.traces and cut.mean() > MOST_CUT else lost & ~cut
+        # A piece has no say either, unless it has something new.
+        cut = (cut | session_edges(graphs, normal.references, normal.model.copies).cut) & ~high
         units = np.flatnonzero(np.isin(kinds, [kind_code(UNIT, name) for _, name in time_columns(normal.schema)]))
         unit = scores["explanation"].iloc[units[0]].partition(SEPARATOR)[0] if len(units) else ""
         marks = {"scored": sound, "flagged": flagged, "high": high, "rejected": ~sound, "lost": lost}
         totals = Counter({name: int(own.sum()) for name, own in marks.items()})
         reasons = _commonest(Counter(graphs.reasons[~sound].tolist()))
-        tally = cls(None, {}, totals, reasons, _commonest_flag(scores, kinds, flagged & ~lost), unit)
+        tally = cls(None, {}, totals, reasons, _commonest_flag(scores, kinds, flagged & ~lost & ~cut), unit)
         if not (whole := sound & ~lost & ~cut).any():
             return tally
         graphs, values = graphs if whole.all() else graphs[whole], scores["anomaly_score"].to_numpy()[whole]

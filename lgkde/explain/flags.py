@@ -13,6 +13,7 @@ from lgkde.data.graphs import DURATION, LABEL, Graphs
 from lgkde.explain.drivers import LONG_SPAN, OWN_TIME, STATED
 from lgkde.explain.explainer import Explainer, kind_code, short_form
 from lgkde.explain.findings import NOWHERE, Finding
+from lgkde.explain.session_edges import session_edges
 from lgkde.model.density import DensityModel
 from lgkde.model.features.delays import time_columns
 from lgkde.model.parts.excess import Excess
@@ -34,8 +35,13 @@ def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain
     """Lower the severity of flags that bad data accounts for. With `explain`, add `explanation` and `kind`."""
     columns = np.full((2, len(scores)), "", object)
     if (cut := graphs.pieces).any():
-        columns[:, cut] = _judge_pieces(scores, cut)
-    flagged = np.flatnonzero(scores["is_anomaly"].to_numpy(bool, na_value=False) & ~cut)
+        columns[:, cut] = _judge_pieces(scores, cut, f"{PIECE} {'trace' if graphs.steps is None else 'session'}")
+    judged = scores["is_anomaly"].to_numpy(bool, na_value=False) & ~cut
+    at_edge = judged & session_edges(graphs, learned.references, learned.model.copies).cut
+    if at_edge.any() and (at_edge := at_edge & (scores["unseen_labels"] == "").to_numpy()).any():
+        scores.loc[at_edge, "severity"] = LOW
+        columns[:, at_edge] = [f"probably {PIECE} session, which the log's first or last line cuts"], [kind_code(PIECE)]
+    flagged = np.flatnonzero(judged & ~at_edge)
     unit = _other_unit(graphs, learned)
     high = (scores["severity"] == HIGH).to_numpy()
     traces = bool(high.any() or (explain and len(flagged))) and are_traces(learned)
@@ -57,15 +63,15 @@ def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain
     return scores.assign(explanation=pd.array(columns[0], "str"), kind=pd.array(columns[1], "str"))
 
 
-def _judge_pieces(scores: pd.DataFrame, cut: NDArray[np.bool_]) -> NDArray[np.object_]:
+def _judge_pieces(scores: pd.DataFrame, cut: NDArray[np.bool_], piece: str) -> NDArray[np.object_]:
     """Take back the flags of pieces, unless for a label that no cut can add. Return their explanations and kinds."""
     unseen = scores["unseen_labels"].where(scores["is_anomaly"].fillna(False), "").to_numpy(object)
     scores.loc[cut & (unseen == ""), ["p_value", "is_anomaly", "severity"]] = 1.0, False, ""
     scores.loc[cut & (unseen != ""), "severity"] = LOW  # the cut has raised its score
     words = [
-        (f"{PIECE} has {labels}, which no learned graph has", kind_code(PIECE, labels))
+        (f"{piece} has {labels}, which no learned graph has", kind_code(PIECE, labels))
         if labels
-        else (f"not judged: this is {PIECE}, whose rest is in another drop or was lost", "")
+        else (f"not judged: this is {piece}, whose rest is in another drop or was lost", "")
         for labels in unseen[cut]
     ]
     return np.array(words, object).T

@@ -35,6 +35,7 @@ class Assembly:
         self.node_ids: Column | None = None
         self.starts: NDArray[np.float64] | None = None  # [N] as in `Graphs`
         self.parents: Column | None = None  # [N] as in `Graphs`
+        self.periods: NDArray[np.float64] | None = None  # [G, 2] as in `Graphs`
         self.messages = False
         self.steps: tuple[Numbers, Numbers] | None = None  # [S] each event's graph, and its node's position there
         self.node_graph: Numbers = np.empty(0, np.int32)  # [N] each node's graph
@@ -163,6 +164,7 @@ class Assembly:
             options=self.options,
             ignored=self.ignored,
             parents=None if self.parents is None else _strings(self.parents)[nodes],
+            periods=self.periods,
             messages=self.messages,
         )
 

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lgkde.data import names, values
-from lgkde.data.graphs import LABEL, WEIGHT, Graphs
+from lgkde.data.graphs import GAP, LABEL, WEIGHT, Graphs
 from lgkde.readers.building.assembly import Assembly, distinct_within
 from lgkde.readers.building.grouping import Rows
 from lgkde.readers.building.time_columns import time_column
@@ -67,5 +67,7 @@ def event_graphs(shard: Assembly, rows: Rows) -> Graphs:
     counts = np.bincount(edge).astype(np.float64)
     shard.edges = {WEIGHT: counts}
     if times is not None:
-        shard.edges["gap"] = np.bincount(edge, np.log1p(np.diff(times)[steps] / 1000)) / counts
+        shard.edges[GAP] = np.bincount(edge, np.log1p(np.diff(times)[steps] / 1000)) / counts
+        bounds = np.searchsorted(graph, np.arange(len(shard.ids) + 1))
+        shard.periods = np.append(times, np.nan)[np.stack([bounds[:-1], bounds[1:] - 1], 1)] / 1000
     return shard.finish(np.stack(np.divmod(pair, width)), directed=True, local=True)
