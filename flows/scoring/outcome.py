@@ -73,7 +73,7 @@ def describe(workspace: Workspace, record: DropRecord) -> str:
     if repeated["count"]:
         lines.append(
             f"{repeated['count']:,} graph ids ({listing(repeated['graphs'])}) repeat those of "
-            f"{listing(repeated['drops'])}: a graph may have been cut in two"
+            f"{listing(repeated['drops'])}: a graph may have been cut in two, and is joined if its pieces fit"
         )
     lines += [f"{what}: {path}" for what, path in paths(workspace, record).items()]
     return f"{record['drop']['name']}: " + "\n  ".join(lines)
