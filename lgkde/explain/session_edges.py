@@ -53,7 +53,7 @@ def session_edges(graphs: Graphs, normal: Graphs, copies: Tensor) -> Edges:
             near[side, rows], zone[side, rows] = close, within
     elsewhere = ((odd & ~zone).sum() + 1) / (2 * len(rows) - zone.sum() + 2)
     evident = bool(zone.any() and bdtrc((odd & near).sum() - 1, zone.sum(), elsewhere) < CHANCE)
-    return Edges(odd, reach, near, (odd & near).any(0) & evident)
+    return Edges(odd, reach, near, np.logical_and((odd & near).any(0), evident))
 
 
 def _outer_events(graphs: Graphs, rows: NDArray[np.intp], side: int) -> NDArray[np.int64]:

@@ -183,6 +183,7 @@ GROUPS = [
     "c2c#cccc2",
     "[CH2]",
     "I=O",
+    "S(=O)(=O)[O-]",
 ]
 CORES = [("C", ""), ("c1cc", "ccc1"), ("C", "=C")]
 
@@ -190,7 +191,7 @@ CORES = [("C", ""), ("c1cc", "ccc1"), ("C", "=C")]
 def test_the_quick_way_with_plain_molecules_gives_what_the_whole_way_does(monkeypatch):
     smiles = [f"{ring}({one}){rest}{other}" for one in GROUPS for other in GROUPS for ring, rest in CORES]
     quick = read_graphs(smiles)
-    monkeypatch.setattr(chemistry._Toolkit, "_is_plain", lambda *_: False)
+    monkeypatch.setattr(chemistry._Toolkit, "_is_plain", lambda *_, **__: False)
     monkeypatch.setattr(chemistry, "_MATRIX_ATOMS", 0)
     slow = read_graphs(smiles)
     assert quick.sound.mean() > 0.9 and quick.reasons.tolist() == slow.reasons.tolist()

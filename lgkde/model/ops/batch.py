@@ -234,7 +234,7 @@ def merge_edges(source: Tensor, target: Tensor, directed: bool) -> tuple[Tensor,
     """Return the distinct edges, sorted, and the one that each given edge became."""
     if not directed:
         source, target = torch.minimum(source, target), torch.maximum(source, target)
-    keys, merged = numbered(pair_keys(source, target))
+    keys, merged = numbered(pair_keys(source, target), nearly_in_order=True)
     return *unpair(keys), merged
 
 

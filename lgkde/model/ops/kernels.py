@@ -12,8 +12,8 @@ def _in_numpy(values: Tensor) -> bool:
 
 
 def in_order(keys: Tensor) -> Tensor:
-    """Sort [M] integers."""
-    return torch.from_numpy(np.sort(keys.numpy())) if _in_numpy(keys) else keys.sort().values
+    """Sort [M] integers that are nearly in order, as keys that begin with a graph are. A stable sort merges runs."""
+    return torch.from_numpy(np.sort(keys.numpy(), kind="stable")) if _in_numpy(keys) else keys.sort().values
 
 
 def each_once(keys: Tensor) -> Tensor:
@@ -21,22 +21,34 @@ def each_once(keys: Tensor) -> Tensor:
     return in_order(keys).unique_consecutive()
 
 
-def numbered(keys: Tensor) -> tuple[Tensor, Tensor]:
+def numbered(keys: Tensor, nearly_in_order: bool = False) -> tuple[Tensor, Tensor]:
     """Return the distinct ones of [M] integers, sorted, and each one's place among those."""
     if not _in_numpy(keys):
         return keys.unique(return_inverse=True)
-    order = torch.from_numpy(keys.numpy().argsort())
+    order = torch.from_numpy(keys.numpy().argsort(kind="stable" if nearly_in_order else None))
     unique, place = keys.index_select(0, order).unique_consecutive(return_inverse=True)
     return unique, torch.empty_like(place).index_copy_(0, order, place)
 
 
 def smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Return the `count` least of each row of [Q, R] values, in order, and their positions."""
-    if not (_in_numpy(values) and 8 < count < values.shape[1] < 20 * count):  # in longer rows torch is quicker
+    if not (_in_numpy(values) and 8 < count < (length := values.shape[1])):
         return values.topk(count, largest=False)
-    positions = torch.from_numpy(values.numpy().argpartition(count, 1)[:, :count])
+    if (size := round((length / count) ** 0.5)) > 2:
+        # Each of the least lies in one of the `count` groups whose own least are the least, or in the row's remainder.
+        groups = length // size
+        best = _some_least(values[:, : size * groups].unflatten(1, (size, groups)).amin(1), count)
+        members = (best[:, None] + groups * torch.arange(size, device="cpu")[:, None]).flatten(1)
+        members = torch.cat([members, torch.arange(size * groups, length, device="cpu").expand(len(values), -1)], 1)
+        positions = members.gather(1, _some_least(values.gather(1, members), count))
+    else:
+        positions = _some_least(values, count)
     least, order = values.gather(1, positions).sort()
     return least, positions.gather(1, order)
+
+
+def _some_least(values: Tensor, count: int) -> Tensor:
+    return torch.from_numpy(values.numpy().argpartition(count, 1)[:, :count])
 
 
 def waves(angles: Tensor) -> tuple[Tensor, Tensor]:

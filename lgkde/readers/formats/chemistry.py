@@ -21,6 +21,8 @@ _ORGANIC_CATION = "[#7,#15,#16;+;H0;$(*[#6]);!$(*~[-])]"
 _CHELATOR = "[$(N(CC(=O)O)CC(=O)O),$([#7;r5]~[#6;r5]~[#6,#7;R;!r5]~[#6;r5]~[#7;r5])]"  # as in EDTA, or a porphyrin
 # Standardising changes nothing without one of these: a charge, another element, or a valence that it writes as charges.
 _UNUSUAL = "[!+0,!#6&!#7&!#8&!#16&!#9&!#17&!#35&!#53&!#15,#7&v5,#15&v5&X3,#16&X3]"
+# The normaliser has no rule for an ammonium, or for the anion of an acid of carbon or sulfur.
+_SIMPLE_ION = "[$([N+;X4;!$(*~[!#6])]),$([O-;X1][C,S&X4;+0]=[O+0])]"
 _OTHER_BONDS = re.compile("[:~$<>]")  # which a matrix of bond orders does not tell from the usual ones
 _MATRIX_ATOMS = 200
 _TOO_LARGE = f"it is past the limit of {limits.ATOMS:,} atoms"
@@ -147,6 +149,7 @@ class _Toolkit:
         self.charged, self.unusual, self.nitro, self.unlike_carbon = map(
             self.chem.MolFromSmarts, ("[!+0]", _UNUSUAL, "[N+;X3]([OX1-])(=[O+0])[#6]", "[!#6,!+0]")
         )
+        self.simple_ion = self.chem.MolFromSmarts(_SIMPLE_ION)
         self.smiles_settings = self.chem.SmilesParserParams()
         self.smiles_settings.parseName = self.smiles_settings.sanitize = self.smiles_settings.removeHs = False
 
@@ -179,9 +182,11 @@ class _Toolkit:
         except (ValueError, RuntimeError) as error:
             return Refused(f"{_fault(item)}: {' '.join(str(error).split())}")
 
-    def _is_plain(self, molecule: Any) -> bool:
-        """Whether a molecule is in one piece, with no unusual atom but those of nitro groups."""
+    def _is_plain(self, molecule: Any, ions: bool = False) -> bool:
+        """Whether a molecule is in one piece, with no unusual atom but those of nitro groups, and any simple `ions`."""
         unusual = len(molecule.GetSubstructMatches(self.unusual))
+        if ions and unusual:
+            unusual -= len(molecule.GetSubstructMatches(self.simple_ion))
         if unusual and unusual != 2 * len(molecule.GetSubstructMatches(self.nitro)):
             return False
         return len(self.chem.GetMolFrags(molecule)) == 1
@@ -194,7 +199,7 @@ class _Toolkit:
             molecule = parent
         elif len((largest := self._largest(molecule)).GetSubstructMatches(self.centre)) == centres:
             molecule = largest
-        if not self._is_plain(molecule):
+        if not self._is_plain(molecule, ions=True):
             molecule = self.normaliser.normalize(molecule)
         if molecule.HasSubstructMatch(self.charged):
             molecule = self.uncharger.uncharge(molecule)
