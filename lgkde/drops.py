@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -52,17 +53,25 @@ class ScoredDrop:
     def add(self, number: int, graphs: Graphs, examples: bool = True) -> None:
         """Score a conformed shard, and keep its scores. With `examples`, keep its graphs too, for pages to draw."""
         scores = self.detector.score_conformed(graphs, explain=True)
-        Tally.of(graphs, scores, Normal.of(self.detector.learned_)).save(self.path(number).with_suffix(".tally"))
-        self.keep(number, graphs, scores, examples)
+        with ThreadPoolExecutor(1) as beside:  # compressing leaves Python free to count
+            kept = beside.submit(self._keep_graphs, number, graphs) if examples else None
+            Tally.of(graphs, scores, Normal.of(self.detector.learned_)).save(self.path(number).with_suffix(".tally"))
+        if kept:
+            kept.result()
+        self._keep_scores(number, graphs, scores)
 
-    def keep(self, number: int, graphs: Graphs, scores: pd.DataFrame, examples: bool = True) -> None:
+    def keep(self, number: int, graphs: Graphs, scores: pd.DataFrame) -> None:
         """Keep a shard that is scored already. It has no part in `diagnose`."""
-        path = self.path(number)
-        if examples:
-            path.with_suffix("").mkdir(exist_ok=True)
-            for first, block in blocks(graphs):
-                (path.with_suffix("") / block_name(first)).write_bytes(block)
-        with whole_file(path) as partial:
+        self._keep_graphs(number, graphs)
+        self._keep_scores(number, graphs, scores)
+
+    def _keep_graphs(self, number: int, graphs: Graphs) -> None:
+        (folder := self.path(number).with_suffix("")).mkdir(exist_ok=True)
+        for first, block in blocks(graphs):
+            (folder / block_name(first)).write_bytes(block)
+
+    def _keep_scores(self, number: int, graphs: Graphs, scores: pd.DataFrame) -> None:
+        with whole_file(self.path(number)) as partial:
             scores.assign(nodes=graphs.node_counts, edges=graphs.edge_counts).to_parquet(partial)
 
     def limit_flags(self, fdr: float | None) -> None:

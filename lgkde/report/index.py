@@ -135,12 +135,10 @@ class DropIndex:
 
     def _with_words(self, words: list[str]) -> Rows:
         with self._file(read_dictionary=["why"]) as file:  # each distinct explanation is searched once
-            chunks, found = file.read(["why"])[0].chunks, []
-        for chunk in chunks:
-            patterns = (_WHOLE.format(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word)) for word in words)
-            hits = [pc.match_substring_regex(chunk.dictionary, own, ignore_case=True) for own in patterns]
-            found.append(np.all([np.asarray(own) for own in hits], axis=0)[chunk.indices.to_numpy()])
-        return np.flatnonzero(np.concatenate(found))
+            why = file.read(["why"])[0].combine_chunks()  # a pattern is slow to compile, and would be for each chunk
+        patterns = (_WHOLE.format(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word)) for word in words)
+        hits = [np.asarray(pc.match_substring_regex(why.dictionary, own, ignore_case=True)) for own in patterns]
+        return np.flatnonzero(np.all(hits, axis=0)[why.indices.to_numpy()])
 
     def _rank_kinds(self, threshold: float) -> pd.DataFrame:
         """One gross anomaly outweighs the many false alarms that only just pass the threshold."""

@@ -25,7 +25,7 @@ templates.filters |= {
     "g": "{:.4g}".format,
     "p": "{:.2g}".format,
     "percent": lambda share: f"{100 * share:.3g}%",
-    "counted": lambda count, noun: f"{count:,.0f} {noun}{'s' * (count != 1)}",
+    "counted": lambda count, noun: f"{count:,.0f} {noun}{'' if count == 1 else 's'}",
     "listing": listing,
 }
 

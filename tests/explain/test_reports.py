@@ -124,6 +124,14 @@ def test_a_large_graph_shows_its_suspect_region(browser, ring_model, tmp_path):
         assert "z" in figure.locator(":is(.hot, .warm) text").all_text_contents()
 
 
+def test_marks_outside_the_region_are_counted(ring_model, tmp_path):
+    graph = samples.ring(100, "large")
+    nx.set_node_attributes(graph, "z", "label")
+    nx.set_node_attributes(graph, 0.2, "load")
+    score_drop(ring_model, [graph], tmp_path / "out.csv", tmp_path / "report.html")
+    assert re.search(r"40 of 100 nodes, with \d+ more marks outside it", (tmp_path / "report.html").read_text())
+
+
 def test_the_examples_faults_stand_apart(browser, shop):
     _, folder, faults = shop
     with opened(browser, folder / "report.html") as page:
