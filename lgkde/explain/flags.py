@@ -28,6 +28,7 @@ UNIT_NAMES = {-2: "a far larger unit", -1: "seconds", 1: "microseconds", 2: "nan
 LEAST_TIMES, MOST_TIMES = 20, 10_000
 LEAST_TRACES, LEAST_GAPS = 3, 4
 JITTER = 3.0  # times an operation's 95th percentile
+AT_EDGE = Finding(PIECE, "", f"probably {PIECE} session, cut by the log's first or last line", NOWHERE, "graph", 0.0)
 NOT_FROM_LOSS = ("label rare", "node rare", "link rare", "call rare", "label high", "link high", LONG_SPAN)
 
 
@@ -38,17 +39,19 @@ def finish_flags(scores: pd.DataFrame, graphs: Graphs, learned: Learned, explain
         columns[:, cut] = _judge_pieces(scores, cut, f"{PIECE} {'trace' if graphs.steps is None else 'session'}")
     judged = scores["is_anomaly"].to_numpy(bool, na_value=False) & ~cut
     at_edge = judged & session_edges(graphs, learned.references, learned.model.copies).cut
-    if at_edge.any() and (at_edge := at_edge & (scores["unseen_labels"] == "").to_numpy()).any():
+    if at_edge.any():
+        at_edge &= (scores["unseen_labels"] == "").to_numpy()
         scores.loc[at_edge, "severity"] = LOW
-        columns[:, at_edge] = [f"probably {PIECE} session, which the log's first or last line cuts"], [kind_code(PIECE)]
-    flagged = np.flatnonzero(judged & ~at_edge)
+    flagged = np.flatnonzero(judged)
     unit = _other_unit(graphs, learned)
     high = (scores["severity"] == HIGH).to_numpy()
     traces = bool(high.any() or (explain and len(flagged))) and are_traces(learned)
     rows = flagged if explain else np.flatnonzero(high & traces)
     if len(rows):
         findings = Explainer.of(learned).leading_findings(graphs[rows])
-        causes = _lost_spans(graphs, rows, high[rows], findings) if traces and not unit else [unit] * len(rows)
+        causes = [AT_EDGE if own else unit for own in at_edge[rows]]
+        if traces and not unit:
+            causes = _lost_spans(graphs, rows, high[rows], findings)
         scores.loc[rows[[cause is not None for cause in causes]], "severity"] = LOW
         timed = rows[high[rows] & list(map(_only_about_time, findings))]
         if traces and len(timed):
