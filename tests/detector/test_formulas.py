@@ -163,7 +163,7 @@ def test_the_quick_sorts_and_sines_give_what_torch_does(count):
     torch.testing.assert_close(numbered(keys), keys.unique(return_inverse=True))
     torch.testing.assert_close(waves(values), (values.cos(), values.sin()))
     for kept, length in ((1, 50), (32, 50), (50, 50), (9, 64), (32, 1003)):
-        values = (random.normal(count // 10, length) * 40).round()  # with ties
+        values = (random.normal(count, length) * 40).round()  # with ties
         least, positions = smallest(values, kept)
         torch.testing.assert_close(least, values.sort().values[:, :kept])
         torch.testing.assert_close(values.gather(1, positions), least)

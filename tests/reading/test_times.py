@@ -119,7 +119,14 @@ def test_times_of_day_as_numbers_are_told_from_seconds_or_asked_about(tmp_path):
 
     clocks = [int(time.strftime("%H%M%S")) for time in pd.date_range("01:15:01", periods=40, freq="17s")]
     assert gaps(clocks) == gaps(range(11_501, 12_200, 17)) == gaps(clocks[:9], time_format="%H%M%S") == {17}
-    for unclear in (clocks[:9], [101_550, 101_558, 101_605], [105_800, 105_900, 110_000], ["091500", "091600"]):
+    after_midnight = [5801, 5818, 5835, 5852, 5909, 5926, 5943, 10_000, 20_017, 30_034]
+    for unclear in (
+        clocks[:9],
+        after_midnight,
+        [101_550, 101_558, 101_605],
+        [105_800, 105_900, 110_000],
+        ["091500", "091600"],
+    ):
         with pytest.raises(InputError, match="may be a time of day or a count of seconds"):
             gaps(unclear)
     assert gaps(clocks[:9], time_format="s") == {17, 57}

@@ -19,7 +19,7 @@ _TICKS = [
     (1.25e17, 1.45e17, 116_444_736e9),  # Windows
     (6.3e17, 6.5e17, 621_355_968e9),  # .NET
 ]
-_SURELY_CLOCKS = 15  # different seconds, none over 59. In a count of seconds, 4 in 10 would be
+_SURELY_CLOCKS, _PERHAPS_CLOCKS = 15, 8  # different seconds, none over 59. In a count of seconds, 4 in 10 would be
 
 
 def microseconds(
@@ -156,8 +156,9 @@ def _clocks(
         return None
     if different >= _SURELY_CLOCKS or (different >= 3 and (padded or 5 * own < plain)):
         return times
-    if not padded and (np.nanmedian(numbers) < 10_000 or not (numbers % 1000 > 0).any()):
-        return None  # a count that starts near 0, or goes in round thousands
+    like_a_count = np.nanmedian(numbers) < 10_000 or not (numbers % 1000 > 0).any()  # from near 0, or in thousands
+    if like_a_count and not padded and different < _PERHAPS_CLOCKS:
+        return None
     raise InputError(
         f"{where}: {np.nanmax(numbers):.0f} may be a time of day or a count of seconds: give --time-format %H%M%S or "
         "--time-format s"
