@@ -6,16 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.cut_traces import COUNTS, counts
 from benchmarks.protocol import Job, Result, arguments, run
 from benchmarks.tables import print_table
 from lgkde import LGKDE, Graphs, read_graphs
 from lgkde_flows.scoring.cut_sessions import mended_sessions
+from lgkde_flows.scoring.neighbours import LOOK_BACK
 
 SETS = ("hdfs", "real/bpic12")
 # Sessions that begin each second, and the deviation of the log of the seconds between two events.
 PACES = {"Quiet": (0.05, 0.5), "Busy": (0.5, 0.5), "Busy, with long pauses": (0.5, 1.5)}
 SESSIONS, FAULTS, DROPS = 3000, 100, 10
-COUNTS = ["Pieces", "Flagged for the cut", "If not known as pieces", "Flags of whole sessions", "Withheld"]
 
 
 def timed(events: pd.DataFrame, ids: pd.Index, pace: str, rng: np.random.Generator) -> pd.DataFrame:
@@ -43,13 +44,12 @@ def work(data: Path, job: Job) -> list[Result]:
     kept: list[Graphs] = []
     for part in np.array_split(np.arange(len(log)), DROPS):
         graphs = read_graphs(log.iloc[part])
-        mended, unfinished = mended_sessions(graphs, kept[:3], detector)
+        mended, unfinished = mended_sessions(graphs, kept[:LOOK_BACK], detector)
         kept.insert(0, unfinished)
         flagged = detector.score_conformed(detector.conform(mended))["is_anomaly"].to_numpy(bool)
         cut, due = mended.step_counts < sizes[graphs.ids].to_numpy(), whole[graphs.ids].to_numpy(bool)
         plain = detector.predict(graphs).astype(bool) & (graphs.step_counts < sizes[graphs.ids].to_numpy())
-        marks = cut, cut & flagged & ~due, plain & ~due, ~cut & due, ~cut & due & ~flagged
-        rows.append({name: int(own.sum()) for name, own in zip(COUNTS, marks, strict=True)})
+        rows.append(counts(cut, due, flagged, plain))
     return rows
 
 

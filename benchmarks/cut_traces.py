@@ -14,7 +14,13 @@ from lgkde_flows.scoring.trace_pieces import pieces
 
 CUTS = {"end": "Spans that have ended", "start_time": "Spans that have begun", "trace_start": "Whole traces"}
 DROPS, SECONDS = 100, (10, 30, 120)  # for each way to cut, and how long one may be
-COUNTS = ["Pieces", "Flagged for the cut", "If not known as pieces", "Flags of whole traces", "Withheld"]
+COUNTS = ["Pieces", "Flagged for the cut", "If not known as pieces", "Flags of whole graphs", "Withheld"]
+
+
+def counts(cut: np.ndarray, due: np.ndarray, flagged: np.ndarray, plain: np.ndarray) -> Result:
+    """Count a drop, given its pieces, the flags that whole graphs are due, its flags, and pieces' flags if unknown."""
+    marks = cut, cut & flagged & ~due, plain & ~due, ~cut & due, ~cut & due & ~flagged
+    return {name: int(own.sum()) for name, own in zip(COUNTS, marks, strict=True)}
 
 
 def work(data: Path, job: Job) -> list[Result]:
@@ -37,8 +43,7 @@ def work(data: Path, job: Job) -> list[Result]:
             flagged = detector.score_conformed(marked)["is_anomaly"].to_numpy(bool)
             cut, due = graphs.node_counts < sizes[graphs.ids].to_numpy(), whole[graphs.ids].to_numpy(bool)
             plain = detector.predict(graphs).astype(bool)
-            marks = cut, cut & flagged & ~due, cut & plain & ~due, ~cut & due, ~cut & due & ~flagged
-            rows.append({"by": by} | {name: int(own.sum()) for name, own in zip(COUNTS, marks, strict=True)})
+            rows.append({"by": by} | counts(cut, due, flagged, cut & plain))
     return rows
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lgkde.data.graphs import GAP, WEIGHT, Graphs, concatenate
+from lgkde.data.graphs import GAP, WEIGHT, Graphs, concatenate, substituted
 from lgkde.data.relabelling import without_twins
 from lgkde.detector import LGKDE
 from lgkde.explain.session_edges import Edges, Mask, session_edges
@@ -41,10 +41,8 @@ def joined_sessions(graphs: Graphs, earlier: Iterable[Graphs], detector: LGKDE) 
         places = pd.Index(pieces.ids[once]).get_indexer(graphs.ids)
         rows = np.flatnonzero((places >= 0) & graphs.sound)
         if len(rows) and len(rows := rows[_fit(pieces[once[places[rows]]], graphs[rows], detector)]):
-            order = np.arange(len(graphs))
-            order[rows] = len(graphs) + np.arange(len(rows))
             whole = _end_to_end(pieces[once[places[rows]]], graphs[rows])
-            graphs = replace(concatenate([graphs, whole])[order], classes=graphs.classes)
+            graphs = substituted(graphs, pd.Index(rows).get_indexer(np.arange(len(graphs))), whole)
     return graphs
 
 

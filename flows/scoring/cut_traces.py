@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lgkde.data.graphs import LABEL, Graphs, concatenate
+from lgkde.data.graphs import LABEL, Graphs, substituted
 from lgkde.readers import read_graphs
 
 from .trace_pieces import pieces, trace_ends
@@ -92,9 +92,7 @@ def joined_traces(graphs: Graphs, earlier: pd.DataFrame) -> Graphs:
         for name, column in graphs.nodes.items()
     }
     whole = replace(whole[whole.sound], nodes=pd.DataFrame(fields), starts=spans[_START].to_numpy(float))
-    places = pd.Index(whole.ids).get_indexer(graphs.ids)
-    order = np.where(places < 0, np.arange(len(graphs)), len(graphs) + places)
-    return replace(concatenate([graphs, replace(whole, directed=graphs.directed)])[order], classes=graphs.classes)
+    return substituted(graphs, pd.Index(whole.ids).get_indexer(graphs.ids), replace(whole, directed=graphs.directed))
 
 
 def _category(column: pd.Series) -> pd.Categorical:

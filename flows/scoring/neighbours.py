@@ -4,9 +4,9 @@ Each drop still has one row for each of its traces or sessions.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -60,20 +60,22 @@ def mended(graphs: Graphs, number: int, folder: Path, detector: LGKDE) -> Graphs
     if graphs.parents is None:
         graphs, unfinished = mended_sessions(graphs, _kept_sessions(earlier), detector)
         if len(unfinished):
-            _keep(own.with_suffix(".graphs"), partial(save_shard, unfinished))
+            with _keeping():
+                save_shard(unfinished, own.with_suffix(".graphs"))
     else:
         later = _first_spans(plan["following"], folder, detector) if plan["following"] else None
         graphs, spans = mended_traces(graphs, earlier, later, detector.learned_.references)
-        _keep(own.with_suffix(".parquet"), spans.to_parquet)
+        with _keeping(), whole_file(own.with_suffix(".parquet")) as partial:
+            spans.to_parquet(partial)
     if count := graphs.pieces.sum():
         log.info("%s graphs are only pieces, and are judged if a later drop completes them", f"{count:,}")
     return graphs
 
 
-def _keep(path: Path, write: Callable[[Path], object]) -> None:
+@contextmanager
+def _keeping() -> Iterator[None]:
     try:
-        with whole_file(path) as unfinished:
-            write(unfinished)
+        yield
     except (PermissionError, FileNotFoundError) as error:  # as on a cluster whose workers are another user
         log.warning("The next drop cannot be joined to this one: %s", error)
 

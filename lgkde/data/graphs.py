@@ -95,6 +95,12 @@ class Graphs:
         return np.repeat(self.node_offsets[:-1], self.edge_counts) + self.edge_index
 
     @property
+    def step_nodes(self) -> NDArray[np.int64]:
+        """[S] each event of the sessions, as a row of `nodes`."""
+        assert self.steps is not None
+        return np.repeat(self.node_offsets[:-1], self.step_counts) + self.steps
+
+    @property
     def sound(self) -> NDArray[np.bool_]:
         """[G] whether each graph can be scored."""
         return self.reasons == ""
@@ -175,6 +181,12 @@ def concatenate(parts: Sequence[Graphs]) -> Graphs:
         periods=periods,
         messages=any(part.messages for part in parts),
     )
+
+
+def substituted(graphs: Graphs, places: NDArray[np.intp], others: Graphs) -> Graphs:
+    """Put in each graph's place the one of `others` that [G] `places` names, or none for -1. Classes stay."""
+    order = np.where(places < 0, np.arange(len(graphs)), len(graphs) + places)
+    return replace(concatenate([graphs, others])[order], classes=graphs.classes)
 
 
 def as_category(column: Any) -> pd.Categorical:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lgkde.data import values
-from lgkde.data.graphs import LABEL
+from lgkde.data.graphs import DURATION, GAP, LABEL
 from lgkde.data.names import natural_order
 
 FEW_VALUES = 256  # a text field with more is a category only if its values recur across graphs
@@ -70,7 +70,7 @@ def fault_in_numbers(name: str, numbers: NDArray[np.float64], offsets: NDArray[n
         return "empty"
     if np.mean(~np.logical_and.reduceat(known, starts)) >= 0.9:
         return "has gaps in nearly every graph"
-    if name in ("duration", "gap"):
+    if name in (DURATION, GAP):
         return None
     lowest, highest = np.fmin.reduceat(numbers, starts), np.fmax.reduceat(numbers, starts)
     numbers = numbers[known]

@@ -24,8 +24,7 @@ def relabelled(graphs: Graphs, rename: Callable[[str], str]) -> Graphs:
 def without_twins(graphs: Graphs) -> Graphs:
     """Make one of a session's nodes that agree in every category, and likewise of their edges."""
     nodes, node_graph = graphs.nodes, np.repeat(np.arange(len(graphs)), graphs.node_counts)
-    assert graphs.steps is not None
-    steps = np.repeat(graphs.node_offsets[:-1], graphs.step_counts) + graphs.steps
+    steps = graphs.step_nodes
     categories = [nodes[name].array.codes for name in nodes.select_dtypes("category")]
     node, firsts = _groups(node_graph, *categories)
     nodes = _merged(nodes, node, firsts, np.bincount(steps, minlength=len(node)))

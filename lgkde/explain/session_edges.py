@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import bdtrc
 from torch import Tensor
 
 from lgkde.data.graphs import GAP, LABEL, Graphs
@@ -38,6 +37,8 @@ def session_edges(graphs: Graphs, normal: Graphs, copies: Tensor) -> Edges:
     timed = graphs.periods is not None and GAP in normal.edges and normal.steps is not None and LABEL in normal.nodes
     if not timed or not (rows := np.flatnonzero(graphs.sound & (graphs.step_counts > 0))).size:
         return Edges(odd, reach, near, near[0])
+    from scipy.special import bdtrc  # which other graphs need not wait for
+
     assert graphs.periods is not None
     weights, labels = pd.Series((copies / copies.sum()).cpu()), normal.nodes[LABEL].array.codes
     first, last = graphs.periods[rows].T
@@ -58,8 +59,8 @@ def session_edges(graphs: Graphs, normal: Graphs, copies: Tensor) -> Edges:
 
 def _outer_events(graphs: Graphs, rows: NDArray[np.intp], side: int) -> NDArray[np.int64]:
     """Return [2, G] the label of each chosen session's first event, or its last; and a key of that with its count."""
-    assert graphs.steps is not None and graphs.step_offsets is not None
-    steps = graphs.steps + np.repeat(graphs.node_offsets[:-1], graphs.step_counts)
+    assert graphs.step_offsets is not None
+    steps = graphs.step_nodes
     nodes = steps[(graphs.step_offsets[rows + side] - side).clip(0, len(steps) - 1)]
     labels = graphs.nodes[LABEL].array.codes[nodes].astype(np.int64)
     return np.stack([labels, labels << 32 | np.bincount(steps)[nodes]])

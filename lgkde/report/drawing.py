@@ -19,6 +19,7 @@ from lgkde.report.sketch import HOT, shown_node, style
 Places = dict[Any, Floats]
 
 LETTERS, LETTER_WIDTH, HALF_HEIGHT = 18, 7.6, 11.0  # of a node's box, in pixels
+ROUNDS = 100  # of relaxing a layout
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _layout(graph: nx.Graph) -> Places:
     return dict(zip(graph, points * min(gap / max(closest, 1e-6), 20 * gap), strict=True))
 
 
-def _relaxed(points: Floats, hops: Floats, rounds: int = 100) -> Floats:
+def _relaxed(points: Floats, hops: Floats) -> Floats:
     """Lower Kamada and Kawai's stress, Σ (distance / hops - 1)², by majorisation: ten times as fast as networkx."""
 
     def laplacian(weights: Floats) -> Floats:
@@ -90,7 +91,7 @@ def _relaxed(points: Floats, hops: Floats, rounds: int = 100) -> Floats:
 
     closeness = np.divide(1, hops, np.zeros_like(hops), where=hops > 0)
     inverse = np.linalg.inv(laplacian(closeness**2) + 1)  # adding 1 centres the points
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         points = inverse @ (laplacian(closeness / cdist(points, points).clip(1e-9)) @ points)
     return points
 
